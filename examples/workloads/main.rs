@@ -1,0 +1,92 @@
+//! The ten benchmark workloads. `benches/peers/compare.py` runs this beside the peers.
+
+mod heap;
+mod kernels;
+mod protocol;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, ValueEnum};
+use wp::prelude::*;
+use wp::{Result, launch};
+
+use crate::protocol::Case;
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Workload {
+    Saxpy,
+    Elementwise,
+    Particles,
+    Nbody,
+    Springs,
+    Wave,
+    Tets,
+    Skinning,
+    Raymarch,
+    Rollout,
+}
+
+/// Times one workload, forward and gradient.
+#[derive(Parser)]
+struct Options {
+    workload: Workload,
+    /// A folder with a .npy file for each input, seed.npy and wrt.txt
+    case: PathBuf,
+    /// The folder for out.npy and the gradients
+    out: PathBuf,
+    device: Device,
+}
+
+fn main() -> ExitCode {
+    let Options { workload, case, out, device } = Options::parse();
+    match wp::with_device(device, || run(workload, &Case::open(case, out)?)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("{error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(workload: Workload, case: &Case) -> Result<()> {
+    /// Loads the named inputs, and launches the kernel over the shape of the first. An output that
+    /// is accumulated is first filled with its zero.
+    macro_rules! single_launch {
+        ($kernel:ident($first:ident $(, $input:ident)*) $(from $zero:expr)?) => {{
+            let ($first, $($input),*) = (case.load(stringify!($first))?, $(case.load(stringify!($input))?),*);
+            case.run(&[(stringify!($first), &$first) $(, (stringify!($input), &$input))*], |out| {
+                $(out.fill($zero)?;)?
+                launch($first.shape(), kernels::$kernel(&$first, $(&$input,)* out))
+            })
+        }};
+    }
+    match workload {
+        Workload::Saxpy => single_launch!(saxpy(x, y)),
+        Workload::Elementwise => single_launch!(elementwise(x)),
+        Workload::Particles => single_launch!(particles(x, v)),
+        Workload::Nbody => single_launch!(nbody(x, m)),
+        Workload::Springs => single_launch!(springs(a, b, x, rest, k) from Vec3::ZERO),
+        Workload::Wave => single_launch!(wave(u, prev, c)),
+        Workload::Tets => single_launch!(tets(tet, x, rest_inv) from 0.0),
+        Workload::Skinning => single_launch!(skinning(x, bone, w, q, t)),
+        Workload::Raymarch => single_launch!(raymarch(origin, center, density)),
+        Workload::Rollout => rollout(case),
+    }
+}
+
+fn rollout(case: &Case) -> Result<()> {
+    const STEPS: usize = 1000;
+    let (x0, v0) = (case.load("x")?, case.load("v")?);
+    let n = x0.len();
+    let (mut x, mut x_next, mut v_next) = (Array::zeros(n)?, Array::zeros(n)?, Array::zeros(n)?);
+    case.run(&[("x", &x0), ("v", &v0)], |v| {
+        launch(n, kernels::rollout(&x0, &v0, &mut x, v))?;
+        for _ in 1..STEPS {
+            launch(n, kernels::rollout(&x, v, &mut x_next, &mut v_next))?;
+            std::mem::swap(&mut x, &mut x_next);
+            std::mem::swap(v, &mut v_next);
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,98 @@
+//! The side of `benches/peers/compare.py`'s protocol that all the workloads share.
+
+use std::cell::Cell;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use wp::prelude::*;
+use wp::{Gradients, Result};
+
+use crate::heap;
+
+/// A folder of inputs, and one for the results.
+pub struct Case {
+    inputs: PathBuf,
+    results: PathBuf,
+    /// The names of the inputs to differentiate.
+    wrt: String,
+    /// The size of the inputs that have been loaded.
+    input_bytes: Cell<usize>,
+}
+
+/// An input of any element type.
+pub trait Input {
+    fn save_gradient(&self, gradients: &Gradients, path: PathBuf) -> Result<()>;
+}
+
+impl<T: Value> Input for Array<T> {
+    fn save_gradient(&self, gradients: &Gradients, path: PathBuf) -> Result<()> {
+        gradients.wrt(self)?.save_npy(path)
+    }
+}
+
+/// The fastest of at least five calls and one second of calls, after a warm-up.
+fn best_ms(mut call: impl FnMut() -> Result<()>) -> Result<f64> {
+    call()?;
+    let (began, mut best, mut calls) = (Instant::now(), Duration::MAX, 0);
+    while calls < 5 || began.elapsed() < Duration::from_secs(1) {
+        let start = Instant::now();
+        call()?;
+        (best, calls) = (best.min(start.elapsed()), calls + 1);
+    }
+    Ok(best.as_secs_f64() * 1e3)
+}
+
+impl Case {
+    pub fn open(inputs: PathBuf, results: PathBuf) -> Result<Self> {
+        let path = inputs.join("wrt.txt");
+        let wrt =
+            std::fs::read_to_string(&path).map_err(|cause| wp::Error::File { path, cause })?;
+        Ok(Self { inputs, results, wrt, input_bytes: Cell::new(0) })
+    }
+
+    fn is_differentiated(&self, name: &str) -> bool {
+        self.wrt.split_whitespace().any(|word| word == name)
+    }
+
+    pub fn load<T: Value>(&self, name: &str) -> Result<Array<T>> {
+        let array = Array::load_npy(self.inputs.join(format!("{name}.npy")))?;
+        self.input_bytes.update(|bytes| bytes + array.len() * size_of::<T>());
+        Ok(if self.is_differentiated(name) { array.requires_grad() } else { array })
+    }
+
+    /// Times `forward` and its gradient, saves the results and prints the figures.
+    pub fn run<T: Value>(
+        &self,
+        inputs: &[(&str, &dyn Input)],
+        mut forward: impl FnMut(&mut Array<T>) -> Result<()>,
+    ) -> Result<()> {
+        // The seed is as large as the output, and stands for it here.
+        let seed = self.load::<T>("seed")?;
+        let (mut out, mut gradients) = (Array::zeros(seed.shape())?, None);
+        let mut gradient = || {
+            gradients = None;
+            let mut tape = Tape::new();
+            tape.record(|| forward(&mut out))?;
+            gradients = Some(tape.backward_with(&out, &seed)?);
+            Ok(())
+        };
+        let start = Instant::now();
+        gradient()?;
+        let first_ms = start.elapsed().as_secs_f64() * 1e3;
+        gradient()?;
+        let [peak_mb, data_mb] =
+            [heap::stop_counting(), self.input_bytes.get()].map(|bytes| bytes as f64 / 1e6);
+        let gradient_ms = best_ms(gradient)?;
+        let forward_ms = best_ms(|| forward(&mut out))?;
+
+        out.save_npy(self.results.join("out.npy"))?;
+        let gradients = gradients.expect("the gradient has run");
+        for (name, input) in inputs.iter().filter(|(name, _)| self.is_differentiated(name)) {
+            input.save_gradient(&gradients, self.results.join(format!("grad_{name}.npy")))?;
+        }
+        println!(
+            r#"{{"first_ms": {first_ms}, "forward_ms": {forward_ms}, "gradient_ms": {gradient_ms}, "peak_mb": {peak_mb}, "data_mb": {data_mb}}}"#
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,4 @@
+//! What the code that `wp` generates links against.
+
+pub mod math;
+pub mod scratch;

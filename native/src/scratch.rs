@@ -1,0 +1,120 @@
+//! The memory that generated CPU code uses besides its arrays.
+//!
+//! - A *trail* holds the state of one loop at each iteration, so that an adjoint can run the loop
+//!   backwards. It lives only while one group of threads runs.
+//! - A *journal* holds, for each thread, the values that the thread read and that an adjoint could
+//!   not read again. It lives from the recorded launch until the tape is dropped.
+
+use std::cell::UnsafeCell;
+use std::collections::TryReserveError;
+
+/// The most threads that run as one group.
+pub const MAX_LANES: usize = 16;
+
+/// The part of a trail that generated code reads.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct TrailView {
+    /// The first byte.
+    pub data: *mut u8,
+    /// How many bytes may be written.
+    pub capacity: usize,
+}
+
+/// The state of one worker. Generated code addresses the public fields by their offsets.
+#[repr(C)]
+pub struct Scratch<'a> {
+    /// One view for each trail of the kernel.
+    pub trails: *const TrailView,
+    /// The innermost index of the first thread of the group that faulted.
+    pub fault_group: u64,
+    /// One bit for each lane that faulted.
+    pub fault_lanes: u64,
+    /// The two values that describe the fault, for each lane.
+    pub fault_details: [[u64; MAX_LANES]; 2],
+    views: Vec<TrailView>,
+    storage: Vec<Vec<u8>>,
+    journal: Option<&'a Journal>,
+    journal_is_full: bool,
+}
+
+impl<'a> Scratch<'a> {
+    /// Scratch for a kernel with `trails` trails. It allocates nothing if there are none.
+    #[inline]
+    pub fn new(trails: usize, journal: Option<&'a Journal>) -> Self {
+        let views = vec![TrailView { data: std::ptr::null_mut(), capacity: 0 }; trails];
+        Self {
+            trails: views.as_ptr(),
+            fault_group: 0,
+            fault_lanes: 0,
+            fault_details: [[0; MAX_LANES]; 2],
+            views,
+            storage: vec![Vec::new(); trails],
+            journal,
+            journal_is_full: false,
+        }
+    }
+
+    /// Whether a value was left out of the journal for lack of memory.
+    pub fn journal_is_full(&self) -> bool {
+        self.journal_is_full
+    }
+}
+
+/// The values that each thread of a recorded launch set aside, in the order it read them.
+pub struct Journal(Vec<UnsafeCell<Vec<u64>>>);
+
+// SAFETY: entries are reached only through `journal_push` and `journal_read`, whose callers
+// guarantee that no entry is written while anything else uses it.
+unsafe impl Sync for Journal {}
+
+impl Journal {
+    /// An empty journal for `threads` threads.
+    pub fn new(threads: usize) -> Result<Self, TryReserveError> {
+        let mut entries = Vec::new();
+        entries.try_reserve_exact(threads)?;
+        entries.resize_with(threads, UnsafeCell::default);
+        Ok(Self(entries))
+    }
+}
+
+/// Makes `trail` at least `bytes` long, keeping its contents. Returns false if memory ran out.
+pub extern "C" fn grow_trail(scratch: &mut Scratch, trail: usize, bytes: usize) -> bool {
+    const SMALLEST: usize = 4096;
+    let storage = &mut scratch.storage[trail];
+    let size = bytes.saturating_mul(2).max(SMALLEST);
+    if storage.try_reserve_exact(size - storage.len()).is_err() {
+        return false;
+    }
+    storage.resize(size, 0);
+    scratch.views[trail] = TrailView { data: storage.as_mut_ptr(), capacity: size };
+    scratch.trails = scratch.views.as_ptr();
+    true
+}
+
+/// Appends `bits` to the entry of `thread`. A thread past the end stands for an idle lane.
+///
+/// # Safety
+///
+/// Nothing else may use that thread's entry during the call.
+pub unsafe extern "C" fn journal_push(scratch: &mut Scratch, thread: usize, bits: u64) {
+    let Some(entry) = scratch.journal.and_then(|journal| journal.0.get(thread)) else { return };
+    // SAFETY: the caller guarantees exclusive use of this entry.
+    let entry = unsafe { &mut *entry.get() };
+    if scratch.journal_is_full || entry.try_reserve(1).is_err() {
+        scratch.journal_is_full = true;
+    } else {
+        entry.push(bits);
+    }
+}
+
+/// The value that `thread` appended at `position`, or zero for an idle lane.
+///
+/// # Safety
+///
+/// Nothing may append to that thread's entry during the call.
+pub unsafe extern "C" fn journal_read(scratch: &Scratch, thread: usize, position: usize) -> u64 {
+    let Some(entry) = scratch.journal.and_then(|journal| journal.0.get(thread)) else { return 0 };
+    // SAFETY: the caller guarantees that this entry is not being written.
+    unsafe { &*entry.get() }.get(position).copied().unwrap_or(0)
+}

@@ -1,0 +1,64 @@
+//! Recording launches, and taking gradients.
+
+use wp_runtime::{Error, RawGradients, RawTape, Result};
+
+use crate::{Array, Float, Value};
+
+/// A record of launches, from which gradients follow.
+///
+/// Mark the inputs with [`Array::requires_grad`]; whatever depends on them is tracked. Arrays may
+/// be updated in place, reused, filled or changed after recording, and the gradient is still that
+/// of what was recorded.
+#[derive(Default)]
+pub struct Tape(RawTape);
+
+impl Tape {
+    /// An empty tape.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Runs `work`, and records the launches that it makes on this thread. A later call continues
+    /// the record.
+    pub fn record<R>(&mut self, work: impl FnOnce() -> Result<R>) -> Result<R> {
+        self.0.record(work)
+    }
+
+    /// The gradients of `loss`, which has one element. The tape is unchanged, so this can be called
+    /// again, for the same loss or another.
+    pub fn backward<T: Float>(&self, loss: &Array<T>) -> Result<Gradients> {
+        if loss.len() != 1 {
+            let cause = format!(
+                "a loss has one element, not shape {:?}; sum it, or use `backward_with`",
+                loss.shape()
+            );
+            return Err(Error::shape("backward", cause));
+        }
+        self.backward_with(
+            loss,
+            &Array::from_slice_on(loss.device(), &[T::ONE])?.reshape(loss.shape())?,
+        )
+    }
+
+    /// The gradients of the sum over all elements of `output` times `seed`, which has its shape.
+    pub fn backward_with<T: Value>(&self, output: &Array<T>, seed: &Array<T>) -> Result<Gradients> {
+        // SAFETY: both hold elements of type `T`.
+        unsafe { self.0.backward(&output.raw, &seed.raw) }.map(Gradients)
+    }
+}
+
+/// The result of a backward pass.
+pub struct Gradients(RawGradients);
+
+impl Gradients {
+    /// The gradient with respect to `input`, at the value that it held when the tape first met it.
+    /// It is zero if the loss does not depend on `input`.
+    ///
+    /// # Errors
+    ///
+    /// If `input` was never marked with [`Array::requires_grad`].
+    pub fn wrt<T: Value>(&self, input: &Array<T>) -> Result<Array<T>> {
+        // SAFETY: a gradient has the element type of its array.
+        self.0.wrt(&input.raw).map(|raw| unsafe { Array::from_raw(raw) })
+    }
+}

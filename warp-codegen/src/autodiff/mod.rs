@@ -1,0 +1,80 @@
+//! Reverse-mode differentiation.
+//!
+//! A value is *active* when it depends on a tracked array. Its *cotangent* is the derivative of
+//! the loss with respect to it. Each active array has a *gradient* array of the same shape. The
+//! *adjoint* of a kernel turns the gradients of the arrays as they were after the launch into the
+//! gradients of the arrays as they were before, in place:
+//!
+//! | kernel            | adjoint                                  |
+//! |-------------------|------------------------------------------|
+//! | `v = load a[i]`   | `da[i] += dv`                            |
+//! | `store a[i], v`   | `dv += da[i]; da[i] = 0`                 |
+//! | `accumulate a[i], v` | `dv += da[i]`                         |
+//!
+//! The adjoint recomputes the kernel's values. [`replay`] makes that possible where the kernel
+//! overwrites what it read, [`activity`] finds what to differentiate, [`reverse`] builds the
+//! adjoint from the [`rules`], and [`zeros`] specialises it on gradients that start as zero.
+
+mod activity;
+mod replay;
+mod reverse;
+mod rules;
+mod zeros;
+
+use std::sync::Arc;
+
+use cranelift_entity::SecondaryMap;
+
+pub use zeros::{Incoming, assume_zeros};
+
+use crate::Error;
+use crate::analysis::Accesses;
+use crate::ir::{ArrayDecl, ArrayId, Function, Op};
+use crate::passes::{checked, optimise};
+
+/// A kernel prepared for recording, and its adjoint.
+///
+/// Both take the kernel's parameters. The recorded kernel takes the kernel's arrays and then the
+/// logs; the adjoint takes those and then the gradients.
+pub struct Derivative {
+    /// The kernel, also writing what the adjoint could not read again.
+    pub recorded: Function,
+    /// The adjoint.
+    pub adjoint: Function,
+    /// For each of the kernel's arrays, its gradient if it is active.
+    pub gradients: SecondaryMap<ArrayId, Option<ArrayId>>,
+    /// The gradients that nothing needs after the adjoint: those of arrays that only became active
+    /// in the kernel.
+    pub discarded: Vec<ArrayId>,
+}
+
+/// Differentiates an optimised kernel with respect to the arrays that are `tracked` on entry.
+pub fn differentiate(kernel: &Function, tracked: &[bool]) -> Result<Derivative, Error> {
+    let mut recorded = checked(replay::add_logs(kernel));
+    let activity = activity::Activity::of(&recorded, tracked)?;
+
+    let mut signature = (*recorded.signature).clone();
+    let mut gradients = SecondaryMap::new();
+    let mut discarded = Vec::new();
+    for ((array, decl), &is_tracked) in kernel.signature.arrays.iter().zip(tracked) {
+        if activity.arrays.contains(array) {
+            let name = format!("d_{}", decl.name);
+            let gradient =
+                signature.arrays.push(ArrayDecl { name, is_gradient: true, ..decl.clone() });
+            gradients[array] = Some(gradient);
+            discarded.extend((!is_tracked).then_some(gradient));
+        }
+    }
+    let first_log = kernel.signature.arrays.next_key();
+    let adjoint =
+        reverse::adjoint(&recorded, Arc::new(signature), &activity, &gradients, first_log);
+    let adjoint = optimise(&checked(adjoint), &discarded);
+
+    let reads = Accesses::of(&adjoint);
+    let logs = recorded.signature.arrays.keys().skip(tracked.len());
+    let unread: Vec<_> = logs.filter(|&log| !reads[log].loads).collect();
+    if !adjoint.body.any(&|op| matches!(op, Op::JournalRead { .. })) {
+        recorded.body.retain(&|op| !matches!(op, Op::JournalWrite { .. }));
+    }
+    Ok(Derivative { recorded: optimise(&recorded, &unread), adjoint, gradients, discarded })
+}

@@ -1,0 +1,255 @@
+//! Builds the adjoint of a recorded kernel.
+//!
+//! ```text
+//! sweep(block):
+//!     run the block forwards without its writes; each of its own loops saves its state in a trail
+//!     for each instruction, last first:
+//!         a primitive:  pass its cotangent to its operands
+//!         a branch:     take the same branch, and sweep that block
+//!         a loop:       for each iteration, last first: restore the state, and sweep the body
+//! ```
+//!
+//! An inner loop is run again for each iteration of the outer one, so a trail only ever holds one
+//! run of one loop. The sweep asks for everything; dead code removal then drops the values, state
+//! and whole forward loops that no cotangent needs. A sum keeps nothing.
+
+use std::sync::Arc;
+
+use cranelift_entity::{EntityRef, EntitySet, SecondaryMap};
+use rustc_hash::FxHashMap;
+
+use super::activity::Activity;
+use super::rules::{has_slope, times_slope};
+use crate::ir::{
+    Address, Args, ArrayId, Block, Function, If, Loop, Op, Order, Prim, Signature, Slot, Trail,
+    Value,
+};
+use crate::passes::{Copier, Rewrite};
+
+/// See the module. `signature` extends that of `recorded` by the `gradients`.
+pub fn adjoint(
+    recorded: &Function,
+    signature: Arc<Signature>,
+    activity: &Activity,
+    gradients: &SecondaryMap<ArrayId, Option<ArrayId>>,
+    first_log: ArrayId,
+) -> Function {
+    let mut pass = Reverse {
+        copier: Copier::with_signature(recorded, signature),
+        activity,
+        gradients,
+        first_log,
+        cotangents: SecondaryMap::new(),
+        trails: FxHashMap::default(),
+        trail_count: 0,
+    };
+    pass.sweep(&recorded.body);
+    pass.copier.build.finish()
+}
+
+struct Reverse<'a> {
+    copier: Copier<'a>,
+    activity: &'a Activity,
+    gradients: &'a SecondaryMap<ArrayId, Option<ArrayId>>,
+    first_log: ArrayId,
+    /// The cotangent of each of the source's values. `None` is a zero that is never computed.
+    cotangents: SecondaryMap<Value, Option<Value>>,
+    /// The trail of each loop that is being swept, by the loop's counter.
+    trails: FxHashMap<Value, Trail>,
+    trail_count: usize,
+}
+
+/// The forward run. A logged load is redefined by the write to its log, which comes right after.
+impl<'a> Rewrite<'a> for Reverse<'a> {
+    fn copier(&mut self) -> &mut Copier<'a> {
+        &mut self.copier
+    }
+
+    fn op(&mut self, op: &'a Op) {
+        match op {
+            Op::Store { address, value } if address.array >= self.first_log => {
+                let address = self.copier.address(address);
+                let logged = self.copier.build.load(address);
+                self.copier.set(*value, logged);
+            }
+            Op::JournalWrite { position, value } => {
+                let (ty, position) =
+                    (self.copier.source.values.ty(*value), self.copier.get(*position));
+                let logged = self.copier.build.journal_read(ty, position);
+                self.copier.set(*value, logged);
+            }
+            Op::Store { .. } | Op::Accumulate { .. } | Op::Check { .. } => {}
+            _ => self.copy(op),
+        }
+    }
+}
+
+impl<'a> Reverse<'a> {
+    fn sweep(&mut self, block: &'a Block) {
+        for inst in &block.insts {
+            self.copier.build.site = inst.site;
+            match &inst.op {
+                Op::Loop(repeat) => self.run_and_save(repeat),
+                op => self.op(op),
+            }
+        }
+        for inst in block.insts.iter().rev() {
+            self.copier.build.site = inst.site;
+            self.reverse(&inst.op);
+        }
+    }
+
+    fn run_and_save(&mut self, repeat: &'a Loop) {
+        let trail = Trail::new(self.trail_count);
+        self.trail_count += 1;
+        self.trails.insert(repeat.counter, trail);
+        let head = self.copier.open_loop(repeat, &[]);
+        for (column, carried) in repeat.carried.iter().enumerate() {
+            let current = self.copier.get(carried.current);
+            self.copier.build.save(Slot { trail, column }, head.counter, current);
+        }
+        self.block(&repeat.body);
+        self.copier.close_loop(repeat, head, &[]);
+    }
+
+    fn is_active(&self, value: Value) -> bool {
+        self.activity.values.contains(value)
+    }
+
+    fn add_cotangent(&mut self, value: Value, share: Value) {
+        if self.is_active(value) {
+            let sum =
+                self.cotangents[value].map(|sum| self.copier.build.prim(Prim::Add, &[sum, share]));
+            self.cotangents[value] = sum.or(Some(share));
+        }
+    }
+
+    /// Takes the cotangents of `values`, as computed zeros where they have none.
+    fn take_cotangents(&mut self, values: &[Value]) -> Vec<Value> {
+        let take = |&value: &Value| {
+            let ty = self.copier.source.values.ty(value);
+            self.cotangents[value].take().unwrap_or_else(|| self.copier.build.float(ty, 0.0))
+        };
+        values.iter().map(take).collect()
+    }
+
+    fn put_cotangents(&mut self, values: &[Value], cotangents: &[Value]) {
+        for (&value, &cotangent) in values.iter().zip(cotangents) {
+            self.cotangents[value] = Some(cotangent);
+        }
+    }
+
+    /// Where the gradient of `address` is, if it has one.
+    fn gradient_of(&mut self, address: &Address) -> Option<Address> {
+        let leaves = &self.copier.source.signature.arrays[address.array].element.leaves;
+        let array = self.gradients[address.array].filter(|_| leaves[address.leaf].ty.is_float())?;
+        Some(Address { array, ..self.copier.address(address) })
+    }
+
+    fn reverse(&mut self, op: &'a Op) {
+        match op {
+            Op::Compute(value) => self.reverse_prim(*value),
+            Op::Load { result, address } => {
+                if let Some(cotangent) = self.cotangents[*result].take()
+                    && let Some(gradient) = self.gradient_of(address)
+                {
+                    self.copier.build.accumulate(gradient, cotangent);
+                }
+            }
+            Op::Store { address, value } | Op::Accumulate { address, value } => {
+                let Some(gradient) = self.gradient_of(address) else { return };
+                let cotangent = self.copier.build.load(gradient.clone());
+                self.add_cotangent(*value, cotangent);
+                if matches!(op, Op::Store { .. }) {
+                    let zero = self.copier.build.float(self.copier.build.ty(cotangent), 0.0);
+                    self.copier.build.store(gradient, zero);
+                }
+            }
+            Op::If(branch) => self.reverse_if(branch, &self.outer_values(op)),
+            Op::Loop(repeat) => self.reverse_loop(repeat, &self.outer_values(op)),
+            _ => {}
+        }
+    }
+
+    fn reverse_prim(&mut self, value: Value) {
+        let Some(seed) = self.cotangents[value].take() else { return };
+        let (prim, args) = self.copier.source.values.prim(value).expect("it is a primitive");
+        let (copies, result): (Args, _) = (self.copier.get_all(args), self.copier.get(value));
+        for (position, &arg) in args.iter().enumerate() {
+            if self.is_active(arg) && has_slope(prim, position) {
+                let share =
+                    times_slope(&mut self.copier.build, (prim, &copies, result), position, seed);
+                self.add_cotangent(arg, share);
+            }
+        }
+    }
+
+    /// The active values from outside `region` that its blocks use.
+    fn outer_values(&self, region: &Op) -> Vec<Value> {
+        let (mut seen, mut used) = (EntitySet::<Value>::new(), Vec::new());
+        region.walk(&mut |op| {
+            seen.extend(op.results());
+            if let Op::Loop(repeat) = op {
+                seen.extend(repeat.carried.iter().map(|carried| carried.current));
+            }
+            if !std::ptr::eq(op, region) {
+                used.extend(op.operands(&self.copier.source.values));
+            }
+            used.extend(op.blocks().iter().flat_map(|block| &block.yields));
+        });
+        used.retain(|&value| self.is_active(value) && seen.insert(value));
+        used
+    }
+
+    fn reverse_if(&mut self, branch: &'a If, outer: &[Value]) {
+        let cond = self.copier.get(branch.cond);
+        let seeds: Vec<_> = branch.results.iter().map(|&r| self.cotangents[r].take()).collect();
+        let before: Vec<_> = outer.iter().map(|&value| self.cotangents[value]).collect();
+        let blocks = [0, 1].map(|k| {
+            self.copier.build.open_branch(cond, k == 0);
+            for (&value, &cotangent) in outer.iter().zip(&before) {
+                self.cotangents[value] = cotangent;
+            }
+            for (&value, seed) in branch.branches[k].yields.iter().zip(&seeds) {
+                seed.inspect(|&seed| self.add_cotangent(value, seed));
+            }
+            self.sweep(&branch.branches[k]);
+            let after = self.take_cotangents(outer);
+            self.copier.build.close_block(after)
+        });
+        let after = self.copier.build.finish_if(cond, blocks);
+        self.put_cotangents(outer, &after);
+    }
+
+    /// The reversed loop carries the cotangents of the active state, and then those of `outer`.
+    fn reverse_loop(&mut self, repeat: &'a Loop, outer: &[Value]) {
+        let state = repeat.carried.iter().zip(&repeat.body.yields);
+        let active: Vec<_> = state.filter(|(carried, _)| self.is_active(carried.current)).collect();
+        let results = active.iter().map(|(carried, _)| carried.result);
+        let inits = self.take_cotangents(&results.chain(outer.iter().copied()).collect::<Vec<_>>());
+
+        let trips = self.copier.get(repeat.trips);
+        let head = self.copier.build.open_loop(trips, Order::Descending, inits);
+        self.copier.set(repeat.counter, head.counter);
+        let trail = self.trails[&repeat.counter];
+        for (column, carried) in repeat.carried.iter().enumerate() {
+            let ty = self.copier.source.values.ty(carried.current);
+            let current = self.copier.build.restore(ty, Slot { trail, column }, head.counter);
+            self.copier.set(carried.current, current);
+        }
+        self.put_cotangents(outer, &head.current[active.len()..]);
+        for (&(_, &next), &seed) in active.iter().zip(&head.current) {
+            self.add_cotangent(next, seed);
+        }
+        self.sweep(&repeat.body);
+        let currents = active.iter().map(|(carried, _)| carried.current);
+        let next = self.take_cotangents(&currents.chain(outer.iter().copied()).collect::<Vec<_>>());
+        let always = self.copier.build.bool(true);
+        let (_, last) = self.copier.build.close_loop(head, always, next);
+
+        self.put_cotangents(outer, &last[active.len()..]);
+        for ((carried, _), &cotangent) in active.iter().zip(&last) {
+            self.add_cotangent(carried.init, cotangent);
+        }
+    }
+}

@@ -1,0 +1,225 @@
+//! A function compiled for the CPU, and the loop that runs a range of its threads.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use wp_native::scratch::{Journal, Scratch};
+
+use crate::analysis::{Accesses, MAX_SPAN, WorkModel};
+use crate::cranelift::{MachineCode, Target};
+use crate::ir::{Const, Function, Op, Site};
+use crate::lower::{Lowered, Options, Products, lower};
+use crate::simd::{Exit, FaultSite, Program, Version, vectorise};
+use crate::{Error, FaultReport, MAX_RANK, with_deep_stack};
+
+/// How many bytes past the end of an array generated code may read.
+pub const READ_AHEAD: usize = 16;
+
+/// Why a range of threads did not all run to their end with the right result.
+#[derive(Debug)]
+pub enum Stop {
+    /// A check failed.
+    Fault(FaultReport),
+    /// There was no memory left for the state of a loop.
+    OutOfMemory,
+    /// The threads ran, but with [`Products::Optimistic`] their results cannot be trusted.
+    WroteNan,
+    /// A version that had not been needed before could not be compiled.
+    Compile(Error),
+}
+
+/// A function ready to run on the CPU. Each version is compiled when it is first needed.
+pub struct CpuKernel {
+    lowered: Lowered,
+    target: Target,
+    lanes: usize,
+    trails: usize,
+    versions: [OnceLock<Result<Compiled, Error>>; 2],
+    /// How the function uses its arrays.
+    pub accesses: Accesses,
+    /// What a thread costs.
+    pub work: WorkModel,
+}
+
+struct Compiled {
+    code: MachineCode,
+    faults: Vec<FaultSite>,
+}
+
+/// What the threads of one launch share.
+#[derive(Clone, Copy)]
+pub struct Inputs<'a> {
+    /// The bits of each parameter.
+    pub params: &'a [u64],
+    /// The address of each array.
+    pub arrays: &'a [*mut u8],
+    /// The journal, if the function has one.
+    pub journal: Option<&'a Journal>,
+}
+
+impl CpuKernel {
+    /// Prepares an optimised function.
+    pub fn new(function: &Function, products: Products, target: Target) -> Self {
+        let lowered = lower(function, Options { products, has_fma: target.has_fma() });
+        let mut trails = 0;
+        function.body.walk(&mut |op| {
+            if let Op::Save { slot, .. } = op {
+                trails = trails.max(slot.trail.as_u32() as usize + 1);
+            }
+        });
+        Self {
+            lanes: choose_lanes(&lowered.function),
+            lowered,
+            target,
+            trails,
+            versions: Default::default(),
+            accesses: Accesses::of(function),
+            work: WorkModel::of(function),
+        }
+    }
+
+    fn program(&self, version: Version) -> Program {
+        vectorise(&self.lowered, &self.accesses, self.lanes, version)
+    }
+
+    fn error(&self, cause: String) -> Error {
+        Error::at(&self.lowered.function.signature, Site::default(), cause)
+    }
+
+    /// The assembly text of a version.
+    pub fn assembly(&self, version: Version) -> Result<String, Error> {
+        with_deep_stack(|| {
+            self.target.assembly(&self.program(version)).map_err(|cause| self.error(cause))
+        })
+    }
+
+    #[inline]
+    fn compiled(&self, version: Version) -> Result<&Compiled, Box<Stop>> {
+        let compile = || {
+            let program = self.program(version);
+            let code = self.target.compile(&program).map_err(|cause| self.error(cause))?;
+            Ok(Compiled { code, faults: program.faults })
+        };
+        let compiled = self.versions[version as usize].get_or_init(|| with_deep_stack(compile));
+        compiled.as_ref().map_err(|error| Box::new(Stop::Compile(error.clone())))
+    }
+
+    /// Runs the `threads` of the grid, which are numbered in row-major order.
+    ///
+    /// # Safety
+    ///
+    /// - `inputs` has every parameter and array of the signature, and `threads` lie in the grid.
+    /// - Each array that the function uses is valid for reads of the size that its extents give, and
+    ///   of [`READ_AHEAD`] bytes more; and for writes of that size if the function writes it.
+    /// - Until this returns, only generated code touches an array that is written, and nothing else
+    ///   touches the journal entries of `threads` if the function writes them.
+    pub unsafe fn run(&self, inputs: Inputs, threads: Range<usize>) -> Result<(), Box<Stop>> {
+        let grid = &inputs.params[..self.lowered.function.signature.rank];
+        let (&width, outer) = grid.split_last().unwrap_or((&1, &[]));
+        let width = width as usize;
+        let scratch = Scratch::new(self.trails, inputs.journal);
+        let mut runner = Runner { kernel: self, inputs, scratch, row: [0; MAX_RANK] };
+        let mut next = threads.start;
+        while next < threads.end {
+            let (mut row, start) =
+                if outer.is_empty() { (0, next) } else { (next / width, next % width) };
+            for (index, &extent) in runner.row.iter_mut().zip(outer).rev() {
+                (row, *index) = (row / extent as usize, row as u64 % extent);
+            }
+            let count = (threads.end - next).min(width - start).min(MAX_SPAN);
+            runner.span(start, start + count)?;
+            next += count;
+        }
+        if runner.scratch.journal_is_full() { Err(Box::new(Stop::OutOfMemory)) } else { Ok(()) }
+    }
+}
+
+/// Two vectors at a time hide the latency of a loop's chain of operations. Elsewhere the processor
+/// overlaps groups by itself, and more lanes would only need more registers.
+fn choose_lanes(function: &Function) -> usize {
+    if let Ok(lanes) = std::env::var("WP_LANES") {
+        return lanes.parse().unwrap();
+    }
+    if function.body.any(&|op| matches!(op, Op::Loop(_))) { 8 } else { 4 }
+}
+
+/// A call of [`CpuKernel::run`], whose caller has vouched for the inputs.
+struct Runner<'a> {
+    kernel: &'a CpuKernel,
+    inputs: Inputs<'a>,
+    scratch: Scratch<'a>,
+    row: [u64; MAX_RANK],
+}
+
+impl Runner<'_> {
+    /// An assumption that fails mostly fails in the first or last group, so those are split off
+    /// first.
+    fn span(&mut self, start: usize, end: usize) -> Result<(), Box<Stop>> {
+        let lanes = self.kernel.lanes;
+        let whole = end - ((end - start) & (lanes - 1));
+        if whole > start && !self.call(Version::Interior, start, whole)? {
+            let second = start + lanes;
+            let last = (whole - lanes).max(second);
+            for (from, to) in [(start, second), (second, last), (last, whole)] {
+                self.bisect(from, to)?;
+            }
+        }
+        if whole < end {
+            self.call(Version::Edge, whole, end)?;
+        }
+        Ok(())
+    }
+
+    fn bisect(&mut self, start: usize, end: usize) -> Result<(), Box<Stop>> {
+        if start == end || self.call(Version::Interior, start, end)? {
+            return Ok(());
+        }
+        let middle = start + (((end - start) / 2) & !(self.kernel.lanes - 1));
+        if middle == start {
+            return self.call(Version::Edge, start, end).map(drop);
+        }
+        self.bisect(start, middle)?;
+        self.bisect(middle, end)
+    }
+
+    /// Returns whether the version took the span.
+    #[inline]
+    fn call(&mut self, version: Version, start: usize, end: usize) -> Result<bool, Box<Stop>> {
+        let compiled = self.kernel.compiled(version)?;
+        let Inputs { params, arrays, .. } = self.inputs;
+        // SAFETY: the caller of `run` vouched for the inputs, the span lies in one row of the grid
+        // and suits the version, and the code checks each index against its extent.
+        let code = unsafe {
+            (compiled.code.entry)(
+                params.as_ptr(),
+                arrays.as_ptr(),
+                &mut self.scratch,
+                self.row.as_ptr(),
+                start,
+                end,
+            )
+        };
+        match Exit::from_code(code) {
+            Exit::Done => Ok(true),
+            Exit::Declined => Ok(false),
+            Exit::WroteNan => Err(Box::new(Stop::WroteNan)),
+            Exit::OutOfMemory => Err(Box::new(Stop::OutOfMemory)),
+            Exit::Fault(index) => Err(Box::new(Stop::Fault(self.report(&compiled.faults[index])))),
+        }
+    }
+
+    #[cold]
+    fn report(&self, FaultSite { fault, site, details }: &FaultSite) -> FaultReport {
+        let signature = &self.kernel.lowered.function.signature;
+        let lane = self.scratch.fault_lanes.trailing_zeros() as usize;
+        let mut thread = self.row[..signature.rank].to_vec();
+        if let Some(last) = thread.last_mut() {
+            *last = self.scratch.fault_group + lane as u64;
+        }
+        let detail = |k: usize| {
+            let lane = if details[k].varying { lane } else { 0 };
+            Const::from_bits(details[k].scalar, self.scratch.fault_details[k][lane])
+        };
+        FaultReport::new(signature, fault, *site, thread, [0, 1].map(detail))
+    }
+}

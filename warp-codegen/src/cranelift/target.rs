@@ -1,0 +1,122 @@
+//! Sets Cranelift up for a processor, and owns the code that it generates.
+
+use std::mem::ManuallyDrop;
+use std::sync::{LazyLock, Mutex};
+
+use cranelift_codegen::Context;
+use cranelift_codegen::control::ControlPlane;
+use cranelift_codegen::isa::{self, OwnedTargetIsa};
+use cranelift_codegen::settings::{self, Configurable};
+use cranelift_jit::{JITBuilder, JITModule};
+use cranelift_module::{Module, default_libcall_names};
+use wp_native::scratch::Scratch;
+
+use super::statements::translate;
+use crate::Error;
+use crate::simd::Program;
+
+/// A compiled [`Program`]. It returns the code of an [`Exit`](crate::simd::Exit).
+pub type Entry = unsafe extern "C" fn(
+    params: *const u64,
+    arrays: *const *mut u8,
+    scratch: *mut Scratch,
+    row: *const u64,
+    start: usize,
+    end: usize,
+) -> usize;
+
+/// A processor to generate code for.
+#[derive(Clone)]
+pub struct Target(OwnedTargetIsa);
+
+impl Target {
+    /// This processor, with every extension that it has.
+    pub fn host() -> Result<Self, Error> {
+        static HOST: LazyLock<Result<Target, Error>> = LazyLock::new(|| {
+            Target::from_builder(cranelift_native::builder().map_err(unsupported)?)
+        });
+        HOST.clone()
+    }
+
+    /// This processor's architecture with no extensions: on x86-64, only SSE2.
+    pub fn baseline() -> Result<Self, Error> {
+        Self::from_builder(cranelift_native::builder_with_options(false).map_err(unsupported)?)
+    }
+
+    /// Another architecture, whose code can be generated but not run.
+    pub fn named(triple: &str) -> Result<Self, Error> {
+        Self::from_builder(isa::lookup_by_name(triple).map_err(unsupported)?)
+    }
+
+    fn from_builder(isa: isa::Builder) -> Result<Self, Error> {
+        let mut flags = settings::builder();
+        let verifies = if cfg!(debug_assertions) { "true" } else { "false" };
+        for (name, value) in [
+            ("opt_level", "speed"),
+            ("enable_verifier", verifies),
+            // The vectoriser has hoisted and forwarded already, and knows more.
+            ("enable_licm", "false"),
+            ("enable_alias_analysis", "false"),
+            ("enable_probestack", "true"),
+            ("probestack_strategy", "inline"),
+            ("unwind_info", "false"),
+            // Helpers may lie anywhere in the address space.
+            ("use_colocated_libcalls", "false"),
+            ("is_pic", "false"),
+        ] {
+            flags.set(name, value).expect("Cranelift has this setting");
+        }
+        isa.finish(settings::Flags::new(flags)).map(Self).map_err(unsupported)
+    }
+
+    /// Whether a fused multiply-add is one instruction.
+    pub fn has_fma(&self) -> bool {
+        self.0.has_native_fma()
+    }
+
+    /// The assembly text of `program`.
+    pub fn assembly(&self, program: &Program) -> Result<String, String> {
+        let mut context = Context::for_function(translate(program, &*self.0));
+        context.set_disasm(true);
+        let code = context.compile(&*self.0, &mut ControlPlane::default());
+        Ok(code.map_err(|error| format!("{:?}", error.inner))?.vcode.clone().unwrap_or_default())
+    }
+
+    /// Compiles `program` into executable memory.
+    pub fn compile(&self, program: &Program) -> Result<MachineCode, String> {
+        let mut builder = JITBuilder::with_isa(self.0.clone(), default_libcall_names());
+        builder.symbols(wp_native::math::fallback_routines());
+        let mut module = OwnedModule(ManuallyDrop::new(JITModule::new(builder)));
+        let mut context = Context::for_function(translate(program, &*self.0));
+        let describe = |error| format!("{error:?}");
+        let id = module.0.declare_anonymous_function(&context.func.signature).map_err(describe)?;
+        module.0.define_function(id, &mut context).map_err(describe)?;
+        module.0.finalize_definitions().map_err(describe)?;
+        // SAFETY: `translate` gives the function the signature of `Entry`, in the C convention.
+        let entry =
+            unsafe { std::mem::transmute::<*const u8, Entry>(module.0.get_finalized_function(id)) };
+        Ok(MachineCode { entry, _module: Mutex::new(module) })
+    }
+}
+
+fn unsupported(cause: impl ToString) -> Error {
+    Error::Target(cause.to_string())
+}
+
+/// Executable code, which is freed on drop.
+pub struct MachineCode {
+    /// The code. It may be called for as long as this value lives.
+    pub entry: Entry,
+    /// The lock is never taken: it only lets threads share the code of a module that is not `Sync`.
+    _module: Mutex<OwnedModule>,
+}
+
+struct OwnedModule(ManuallyDrop<JITModule>);
+
+impl Drop for OwnedModule {
+    fn drop(&mut self) {
+        // SAFETY: the module is not used again, and its code is called only through a borrow of the
+        // `MachineCode` that is being dropped.
+        unsafe { ManuallyDrop::take(&mut self.0).free_memory() }
+    }
+}

@@ -1,0 +1,56 @@
+//! What the macros hand to the compiler.
+
+use super::Type;
+use crate::ir::Prim;
+
+/// Gives the body of one instance of a function. Its address identifies that instance.
+pub type Define = fn() -> Body;
+
+/// What a call does.
+pub enum Body {
+    /// A function in the kernel language.
+    Source(Definition),
+    /// Something that the compiler provides.
+    Intrinsic(Intrinsic),
+}
+
+/// A function in the kernel language.
+pub struct Definition {
+    /// The file that it is in.
+    pub file: &'static str,
+    /// The function, in the grammar that `parse.rs` reads.
+    pub text: &'static str,
+    /// What the text refers to by number.
+    pub witnesses: Vec<Witness>,
+}
+
+/// Something that rustc resolved.
+pub enum Witness {
+    /// A constant: its type, and the bits of its leaves.
+    Const(Type, Vec<u64>),
+    /// The type of a cast or of a struct.
+    Type(Type),
+    /// The function that a call or an operator means.
+    Callee(Define),
+    /// A call of the function with this path, which hides a `#[func]` of the same name.
+    Unmarked(&'static str),
+    /// The variable that a name means, where macros have declared several with that spelling.
+    Local(usize),
+    /// The message of an assertion.
+    Text(&'static str),
+}
+
+/// An operation that cannot be written in the kernel language.
+#[derive(Clone, Copy)]
+pub enum Intrinsic {
+    /// The primitive, with the checks and conversions that the Rust operation has.
+    Prim(Prim),
+    /// The thread's index in a grid of this rank: a number for rank 1, and otherwise an array.
+    ThreadIndex(usize),
+    /// The number of elements of an array.
+    Len,
+    /// The extent of an array along an axis.
+    Dim,
+    /// The number of axes of an array.
+    Rank,
+}

@@ -1,0 +1,141 @@
+//! The operations that the compiler provides, and comparisons.
+
+use super::elaborate::{Elaborator, Flow, Stop};
+use super::syntax::Comparison;
+use super::value::Val;
+use super::{Intrinsic, RecordKind};
+use crate::Error;
+use crate::ir::{Args, Fault, MathFn, Prim, Scalar, Value};
+
+impl Elaborator {
+    pub fn intrinsic(&mut self, intrinsic: Intrinsic, mut args: Vec<Val>) -> Flow<Val> {
+        let result = match intrinsic {
+            Intrinsic::Prim(prim) => {
+                let args = args.into_iter().map(|arg| self.scalar_of(arg)).collect::<Flow<_>>()?;
+                self.arithmetic(prim, args)
+            }
+            Intrinsic::ThreadIndex(rank) => return self.thread_index(rank),
+            Intrinsic::Len => {
+                let (dims, one) = (self.dims(args.remove(0))?, self.build.index(1));
+                dims.into_iter().fold(one, |len, dim| self.build.prim(Prim::Mul, &[len, dim]))
+            }
+            Intrinsic::Rank => {
+                let dims = self.dims(args.remove(0))?;
+                self.build.index(dims.len())
+            }
+            Intrinsic::Dim => {
+                let (dims, axis) = (self.dims(args.remove(0))?, self.scalar_of(args.remove(0))?);
+                let (rank, zero) = (self.build.index(dims.len()), self.build.index(0));
+                let exists = self.build.prim(Prim::Lt, &[axis, rank]);
+                self.require(
+                    exists,
+                    &format!(
+                        "`dim` is asked for an axis that an array of rank {} lacks",
+                        dims.len()
+                    ),
+                );
+                dims.into_iter().enumerate().fold(zero, |other, (k, dim)| {
+                    let k = self.build.index(k);
+                    let matches = self.build.prim(Prim::Eq, &[axis, k]);
+                    self.build.select(matches, dim, other)
+                })
+            }
+        };
+        Ok(Val::Scalar(result))
+    }
+
+    fn dims(&mut self, array: Val) -> Flow<Vec<Value>> {
+        let Val::Array(array) = self.referent(array)? else {
+            unreachable!("the receiver is an array")
+        };
+        let dims = self.build.signature.arrays[array].dims.clone();
+        Ok(dims.into_iter().map(|dim| self.build.param(dim)).collect())
+    }
+
+    fn thread_index(&mut self, rank: usize) -> Flow<Val> {
+        let mut indices: Vec<_> = self.build.thread().into_iter().map(Val::Scalar).collect();
+        if indices.len() != rank {
+            let signature = &self.build.signature;
+            let (kernel, location) =
+                (signature.name.clone(), signature.locate(self.build.site).to_string());
+            return Err(Stop::Failed(Error::GridRank {
+                kernel,
+                location,
+                needed: rank,
+                given: indices.len(),
+            }));
+        }
+        Ok(if rank == 1 { indices.remove(0) } else { Val::group(None, indices) })
+    }
+
+    fn arithmetic(&mut self, prim: Prim, mut args: Args) -> Value {
+        let ty = self.build.ty(args[0]);
+        match prim {
+            Prim::Rem if ty.is_float() => return self.build.prim(Prim::Math(MathFn::Mod), &args),
+            Prim::Div | Prim::Rem if ty.is_int() => self.check_division(args[0], args[1]),
+            Prim::Shl | Prim::Shr => args[1] = self.build.cast(args[1], ty),
+            Prim::CountOnes | Prim::LeadingZeros | Prim::TrailingZeros => {
+                let count = self.build.prim(prim, &args);
+                return self.build.cast(count, Scalar::U32);
+            }
+            _ => {}
+        }
+        self.build.prim(prim, &args)
+    }
+
+    fn check_division(&mut self, dividend: Value, divisor: Value) {
+        let (ty, build) = (self.build.ty(divisor), &mut self.build);
+        let mut differs = |value, number: i128| {
+            let number = build.int(ty, number);
+            build.prim(Prim::Ne, &[value, number])
+        };
+        let is_nonzero = differs(divisor, 0);
+        let fits = ty.is_signed().then(|| [differs(dividend, ty.range().0), differs(divisor, -1)]);
+        build.check(is_nonzero, Fault::Division, [dividend, divisor]);
+        if let Some(fits) = fits {
+            let fits = build.prim(Prim::Or, &fits);
+            build.check(fits, Fault::Division, [dividend, divisor]);
+        }
+    }
+
+    pub fn compare(&mut self, comparison: Comparison, a: Val, b: Val) -> Flow<Value> {
+        match (self.referent(a)?, self.referent(b)?) {
+            (Val::Scalar(a), Val::Scalar(b)) => Ok(self.compare_scalars(comparison, a, b)),
+            (Val::Group(a), Val::Group(b))
+                if matches!(comparison, Comparison::Eq | Comparison::Ne)
+                    && [&a, &b].iter().all(|group| group.kind() != RecordKind::Opaque) =>
+            {
+                let mut equal = self.build.bool(true);
+                for (a, b) in a.items.iter().zip(&b.items) {
+                    let item = self.compare(Comparison::Eq, a.clone(), b.clone())?;
+                    equal = self.build.prim(Prim::And, &[equal, item]);
+                }
+                Ok(if comparison == Comparison::Eq {
+                    equal
+                } else {
+                    self.build.prim(Prim::Not, &[equal])
+                })
+            }
+            _ => self.fail(
+                "kernels do not call a type's own `PartialEq` or `PartialOrd`; compare its fields",
+            ),
+        }
+    }
+
+    fn compare_scalars(&mut self, comparison: Comparison, a: Value, b: Value) -> Value {
+        let as_number = |value| match self.build.ty(value) {
+            Scalar::Bool => self.build.cast(value, Scalar::U32),
+            _ => value,
+        };
+        let [a, b] = [a, b].map(as_number);
+        let (prim, operands) = match comparison {
+            Comparison::Eq => (Prim::Eq, [a, b]),
+            Comparison::Ne => (Prim::Ne, [a, b]),
+            Comparison::Lt => (Prim::Lt, [a, b]),
+            Comparison::Le => (Prim::Le, [a, b]),
+            Comparison::Gt => (Prim::Lt, [b, a]),
+            Comparison::Ge => (Prim::Le, [b, a]),
+        };
+        self.build.prim(prim, &operands)
+    }
+}

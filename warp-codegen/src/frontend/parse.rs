@@ -1,0 +1,141 @@
+//! Reads the text that the macros emit: words in prefix order, with lists between `[` and `]`. A
+//! list of at most one item stands for an option. Only the macros write it, so it is never wrong.
+
+use std::iter::Peekable;
+use std::str::{FromStr, SplitWhitespace};
+
+use super::syntax::{Comparison, Expr, Loop, Pattern, Sequence, Syntax};
+
+pub fn parse(text: &'static str) -> Syntax {
+    let mut p = Parser(text.split_whitespace().peekable());
+    Syntax {
+        name: p.word(),
+        line: p.parsed(),
+        borrows_self_mutably: p.parsed(),
+        params: p.named(Parser::pattern),
+        body: p.expr(),
+    }
+}
+
+struct Parser(Peekable<SplitWhitespace<'static>>);
+
+impl Parser {
+    fn word(&mut self) -> &'static str {
+        self.0.next().expect("the text goes on")
+    }
+
+    fn parsed<T: FromStr>(&mut self) -> T {
+        let word = self.word();
+        word.parse().unwrap_or_else(|_| unexpected(word))
+    }
+
+    fn list<T>(&mut self, item: impl Fn(&mut Self) -> T) -> Vec<T> {
+        assert_eq!(self.word(), "[");
+        std::iter::from_fn(|| self.0.next_if_eq(&"]").is_none().then(|| item(self))).collect()
+    }
+
+    fn named<T>(&mut self, item: impl Fn(&mut Self) -> T) -> Vec<(&'static str, T)> {
+        self.list(|p| (p.word(), item(p)))
+    }
+
+    fn option<T>(&mut self, item: impl Fn(&mut Self) -> T) -> Option<T> {
+        self.list(item).pop()
+    }
+
+    fn boxed(&mut self) -> Box<Expr> {
+        Box::new(self.expr())
+    }
+
+    fn pair(&mut self) -> Box<[Expr; 2]> {
+        Box::new([self.expr(), self.expr()])
+    }
+
+    fn pattern(&mut self) -> Pattern {
+        match self.word() {
+            "_" => Pattern::Ignore,
+            "bind" => Pattern::Bind { local: self.parsed(), mutable: self.parsed() },
+            "deref" => Pattern::Deref(Box::new(self.pattern())),
+            "fields" => Pattern::Fields(self.named(Self::pattern)),
+            word => unexpected(word),
+        }
+    }
+
+    fn comparison(&mut self) -> Comparison {
+        match self.word() {
+            "==" => Comparison::Eq,
+            "!=" => Comparison::Ne,
+            "<" => Comparison::Lt,
+            "<=" => Comparison::Le,
+            ">" => Comparison::Gt,
+            ">=" => Comparison::Ge,
+            word => unexpected(word),
+        }
+    }
+
+    fn sequence(&mut self) -> Sequence {
+        match self.word() {
+            "range" => {
+                Sequence::Range { start: self.expr(), end: self.expr(), inclusive: self.parsed() }
+            }
+            "items" => Sequence::Items(self.expr()),
+            "rev" => Sequence::Rev(Box::new(self.sequence())),
+            "step_by" => Sequence::StepBy(Box::new(self.sequence()), self.expr()),
+            "enumerate" => Sequence::Enumerate(Box::new(self.sequence())),
+            word => unexpected(word),
+        }
+    }
+
+    fn expr(&mut self) -> Expr {
+        let p = self;
+        match p.word() {
+            "const" => Expr::Const(p.parsed()),
+            "local" => Expr::Local(p.parsed()),
+            "ambiguous" => Expr::Ambiguous(p.parsed()),
+            "items" => Expr::Items(p.list(Self::expr)),
+            "repeat" => Expr::Repeat { item: p.boxed(), len: p.parsed() },
+            "struct" => Expr::Struct {
+                ty: p.parsed(),
+                fields: p.named(Self::expr),
+                base: p.option(Self::boxed),
+            },
+            "field" => Expr::Field { line: p.parsed(), base: p.boxed(), name: p.word() },
+            "index" => Expr::Index { line: p.parsed(), base: p.boxed(), index: p.boxed() },
+            "deref" => Expr::Deref(p.boxed()),
+            "borrow_mut" => Expr::BorrowMut(p.boxed()),
+            "cast" => Expr::Cast { value: p.boxed(), ty: p.parsed() },
+            word @ ("call" | "method") => Expr::Call {
+                line: p.parsed(),
+                callee: p.parsed(),
+                is_method: word == "method",
+                args: p.list(Self::expr),
+            },
+            "compare" => {
+                Expr::Compare { line: p.parsed(), comparison: p.comparison(), operands: p.pair() }
+            }
+            "assign" => Expr::Assign {
+                line: p.parsed(),
+                operator: p.option(Self::parsed),
+                place: p.boxed(),
+                value: p.boxed(),
+            },
+            "let" => Expr::Let { pattern: p.pattern(), init: p.option(Self::boxed) },
+            "block" => Expr::Block(p.list(Self::expr)),
+            "if" => Expr::If { line: p.parsed(), cond: p.boxed(), branches: p.pair() },
+            "labelled" => Expr::Labelled { label: p.parsed(), body: p.boxed() },
+            "loop" => Expr::Loop(Box::new(Loop {
+                line: p.parsed(),
+                break_label: p.parsed(),
+                continue_label: p.parsed(),
+                over: p.option(|p| (p.pattern(), p.sequence())),
+                body: p.expr(),
+            })),
+            "jump" => Expr::Jump { label: p.parsed(), value: p.boxed() },
+            "assert" => Expr::Assert { line: p.parsed(), message: p.parsed(), cond: p.boxed() },
+            word => unexpected(word),
+        }
+    }
+}
+
+fn unexpected(word: &str) -> ! {
+    panic!("`{word}` in a kernel's text: wp-macros and wp-codegen are of different versions")
+}

@@ -1,0 +1,297 @@
+//! Places: finding them, reading them and assigning to them.
+//!
+//! A component with a run-time index stands for each of the components that it could be, under a
+//! condition. Reading it selects among them, and writing it updates each if its condition holds.
+
+use std::rc::Rc;
+
+use super::elaborate::{Callee, Elaborator, Flow};
+use super::flow::CHOSEN_BORROW;
+use super::syntax::{Expr, WitnessId};
+use super::value::{Place, Root, Step, Val};
+use super::{Intrinsic, RecordKind, Witness};
+use crate::ir::{Address, ArrayId, Builder, Fault, Prim, Value};
+
+fn descend<'v>(value: &'v Val, path: impl IntoIterator<Item = usize>) -> &'v Val {
+    path.into_iter().fold(value, |value, item| match value {
+        Val::Group(group) => group.items.get(item).unwrap_or(&Val::Unset),
+        other => other,
+    })
+}
+
+fn descend_mut<'v>(value: &'v mut Val, path: &[usize]) -> &'v mut Val {
+    path.iter().fold(value, |value, &item| match value {
+        Val::Group(group) => &mut Rc::make_mut(group).items[item],
+        other => other,
+    })
+}
+
+/// `if cond { a } else { b }`, for values of one shape.
+fn select(build: &mut Builder, cond: Value, a: &Val, b: &Val) -> Option<Val> {
+    if build.values().constant(cond).is_some_and(|cond| cond.is_true()) {
+        return Some(a.clone());
+    }
+    let mut others = Vec::new();
+    b.collect_scalars(&mut others);
+    let mut others = others.into_iter();
+    a.has_shape_of(b)
+        .then(|| a.map_scalars(&mut |a| build.select(cond, a, others.next().unwrap_or(a))))
+}
+
+impl Elaborator {
+    /// The place that `expr` names, or a new temporary that holds its value.
+    pub fn place(&mut self, expr: &Expr) -> Flow<Place> {
+        match expr {
+            Expr::Local(local) => Ok(Place::cell(self.frame().locals[local])),
+            Expr::Ambiguous(id) => {
+                let &Witness::Local(local) = self.witness(*id) else {
+                    unreachable!("it is a variable")
+                };
+                self.place(&Expr::Local(local))
+            }
+            Expr::Deref(inner) => {
+                let place = self.place(inner)?;
+                Ok(self.borrowed(&place).unwrap_or(place))
+            }
+            Expr::Field { line, base, name } => {
+                let base = self.place(base)?;
+                self.at(*line);
+                self.field(base, name)
+            }
+            Expr::Index { line, base, index } => {
+                let base = self.place(base)?;
+                let base = self.followed(base);
+                let is_array = matches!(self.shape_at(&base), Val::Array(_));
+                if !is_array && !matches!(**index, Expr::Const(_)) {
+                    self.frame().computed_lookups += 1;
+                }
+                let indices = match self.expr(index)? {
+                    Val::Group(list) if list.record.is_none() => list.items.clone(),
+                    index => vec![index],
+                };
+                self.at(*line);
+                let indices: Vec<_> =
+                    indices.into_iter().map(|index| self.scalar_of(index)).collect::<Flow<_>>()?;
+                match is_array.then(|| self.read(&base)).transpose()? {
+                    Some(Val::Array(array)) => self.element(array, indices),
+                    _ => indices
+                        .into_iter()
+                        .try_fold(base, |place, index| self.component(place, index)),
+                }
+            }
+            _ => {
+                let value = self.expr(expr)?;
+                Ok(Place::cell(self.new_cell(value, true)))
+            }
+        }
+    }
+
+    fn root(&self, root: &Root) -> &Val {
+        match root {
+            Root::Cell(cell) => &self.cells[*cell].value,
+            Root::Element(array, _) => &self.arrays[*array].element,
+        }
+    }
+
+    /// A value of the shape that `place` holds.
+    pub fn shape_at(&self, place: &Place) -> &Val {
+        let item = |step: &Step| if let Step::Item(item) = step { *item } else { 0 };
+        descend(self.root(&place.root), place.path.iter().map(item))
+    }
+
+    /// What the mutable borrow in `place` refers to, if it holds one.
+    fn borrowed(&self, place: &Place) -> Option<Place> {
+        if let Val::Ref(referent) = self.shape_at(place) {
+            Some(Place::clone(referent))
+        } else {
+            None
+        }
+    }
+
+    /// `place` after following every borrow, as `.` and `[]` do.
+    pub fn followed(&self, place: Place) -> Place {
+        self.borrowed(&place).map_or(place, |referent| self.followed(referent))
+    }
+
+    /// `value`, or what it refers to.
+    pub fn referent(&mut self, value: Val) -> Flow<Val> {
+        match value {
+            Val::Ref(place) => self.read(&self.followed(Place::clone(&place))),
+            other => Ok(other),
+        }
+    }
+
+    pub fn field(&mut self, base: Place, name: &str) -> Flow<Place> {
+        let base = self.followed(base);
+        if let Val::Group(group) = self.shape_at(&base) {
+            if let Some(item) = group.position(name) {
+                return Ok(base.then(Step::Item(item)));
+            }
+            let axis = ["x", "y", "z", "w"].iter().position(|&axis| axis == name);
+            if let (RecordKind::Components, Some(axis)) = (group.kind(), axis) {
+                return Ok(base.then(Step::Item(0)).then(Step::Item(axis)));
+            }
+        }
+        self.fail(format!(
+            "`{name}` is not a field of this type, and kernels do not follow `Deref`"
+        ))
+    }
+
+    /// Item `index` of a local array, vector or matrix.
+    pub fn component(&mut self, base: Place, index: Value) -> Flow<Place> {
+        let list = match self.shape_at(&base) {
+            Val::Group(group) if group.kind() == RecordKind::Components => {
+                return self.component(base.then(Step::Item(0)), index);
+            }
+            Val::Group(group) if group.record.is_none() => group.clone(),
+            _ => {
+                return self
+                    .fail("kernels do not call a type's own `Index`; use a `#[wp::func]` method");
+            }
+        };
+        let Some(first) = list.items.first() else {
+            return self.fail("this indexes an empty array");
+        };
+        let len = self.build.index(list.items.len());
+        let holds = self.build.prim(Prim::Lt, &[index, len]);
+        self.build.check(holds, Fault::Component, [index, len]);
+        let mut holds_borrows = false;
+        first.visit(&mut |atom| holds_borrows |= matches!(atom, Val::Ref(_)));
+        Ok(base.then(match self.build.values().constant(index) {
+            // What follows a failed check never runs.
+            Some(index) => Step::Item((index.bits() as usize).min(list.items.len() - 1)),
+            None if holds_borrows => return self.fail(CHOSEN_BORROW),
+            None => Step::Computed(index),
+        }))
+    }
+
+    fn element(&mut self, array: ArrayId, indices: Vec<Value>) -> Flow<Place> {
+        let decl = self.build.signature.arrays[array].clone();
+        if indices.len() != decl.dims.len() {
+            let (name, rank, count) = (decl.name, decl.dims.len(), indices.len());
+            return self.fail(format!(
+                "`{name}` has rank {rank}, but is indexed as if it had rank {count}"
+            ));
+        }
+        for (axis, (&index, dim)) in indices.iter().zip(decl.dims).enumerate() {
+            let extent = self.build.param(dim);
+            let holds = self.build.prim(Prim::Lt, &[index, extent]);
+            self.build.check(holds, Fault::Index { array, axis }, [index, extent]);
+        }
+        Ok(Place { root: Root::Element(array, indices), path: Vec::new() })
+    }
+
+    /// Each fixed path that `place` could be, and the condition under which it is.
+    fn alternatives(&mut self, place: &Place) -> Flow<Vec<(Value, Vec<usize>)>> {
+        let mut found = vec![(self.build.bool(true), Vec::new())];
+        for step in &place.path {
+            match *step {
+                Step::Item(item) => found.iter_mut().for_each(|(_, path)| path.push(item)),
+                Step::Computed(index) => {
+                    let Val::Group(list) = descend(self.root(&place.root), found[0].1.clone())
+                    else {
+                        unreachable!("only lists are indexed")
+                    };
+                    let len = list.items.len();
+                    self.make_room(found.len() * len)?;
+                    let choices =
+                        found.iter().flat_map(|choice| (0..len).map(move |item| (choice, item)));
+                    let narrow = |((cond, path), item): (&(Value, Vec<usize>), usize)| {
+                        let number = self.build.index(item);
+                        let matches = self.build.prim(Prim::Eq, &[index, number]);
+                        (
+                            self.build.prim(Prim::And, &[*cond, matches]),
+                            [path, &[item][..]].concat(),
+                        )
+                    };
+                    found = choices.map(narrow).collect();
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    pub fn read(&mut self, place: &Place) -> Flow<Val> {
+        let mut chosen: Option<Val> = None;
+        for (cond, path) in self.alternatives(place)? {
+            let mut value = descend(self.root(&place.root), path).clone();
+            if let Root::Element(array, indices) = &place.root {
+                value = value
+                    .map(&mut |atom| Val::Scalar(self.build.load(address(*array, indices, atom))));
+            }
+            if let Some(other) = chosen {
+                let Some(either) = select(&mut self.build, cond, &value, &other) else {
+                    return self.fail(CHOSEN_BORROW);
+                };
+                value = either;
+            }
+            chosen = Some(value);
+        }
+        Ok(chosen.expect("a place has an alternative"))
+    }
+
+    /// `place = value`, or the compound assignment that `operator` names.
+    pub fn assign(&mut self, operator: Option<WitnessId>, place: Place, value: Val) -> Flow<()> {
+        let prim = match operator.map(|operator| self.callee(operator)).transpose()? {
+            None => return self.write(&place, &value, Builder::store),
+            Some(Callee::Source(source)) => {
+                return self.inline(&source, vec![Val::Ref(Rc::new(place)), value]).map(drop);
+            }
+            Some(Callee::Intrinsic(Intrinsic::Prim(prim))) => prim,
+            Some(Callee::Intrinsic(_)) => unreachable!("an operator is a primitive"),
+        };
+        let mut operand = self.scalar_of(value)?;
+        if let (Root::Element(..), Prim::Add | Prim::Sub) = (&place.root, prim) {
+            if prim == Prim::Sub {
+                operand = self.build.prim(Prim::Neg, &[operand]);
+            }
+            return self.write(&place, &Val::Scalar(operand), Builder::accumulate);
+        }
+        let old = self.read(&place)?;
+        let new = self.intrinsic(Intrinsic::Prim(prim), vec![old, Val::Scalar(operand)])?;
+        self.write(&place, &new, Builder::store)
+    }
+
+    /// Overwrites a variable, or applies `to_memory` to each leaf of an element.
+    fn write(
+        &mut self,
+        place: &Place,
+        value: &Val,
+        to_memory: fn(&mut Builder, Address, Value),
+    ) -> Flow<()> {
+        for (cond, path) in self.alternatives(place)? {
+            match &place.root {
+                Root::Cell(cell) if self.cells[*cell].mutable => {
+                    let old = descend_mut(&mut self.cells[*cell].value, &path);
+                    match select(&mut self.build, cond, value, old) {
+                        Some(new) => *old = new,
+                        None => return self.fail(CHOSEN_BORROW),
+                    }
+                }
+                Root::Element(array, indices) if self.arrays[*array].is_writable => {
+                    let mut scalars = Vec::new();
+                    value.collect_scalars(&mut scalars);
+                    let mut scalars = scalars.into_iter();
+                    let leaves = descend(&self.arrays[*array].element, path);
+                    self.build.when(cond, Vec::new(), |build| {
+                        leaves.visit(&mut |leaf| {
+                            to_memory(
+                                build,
+                                address(*array, indices, leaf),
+                                scalars.next().expect("the types match"),
+                            );
+                        });
+                        Vec::new()
+                    });
+                }
+                _ => return self.fail("a kernel cannot assign to this"),
+            }
+        }
+        Ok(())
+    }
+}
+
+fn address(array: ArrayId, indices: &[Value], leaf: &Val) -> Address {
+    let Val::Leaf(leaf) = *leaf else { unreachable!("an element is made of leaves") };
+    Address { array, indices: indices.into(), leaf }
+}

@@ -1,0 +1,241 @@
+//! Functions, and the tables that their instructions refer to.
+
+use std::fmt;
+use std::sync::Arc;
+
+use cranelift_entity::{EntityRef, PrimaryMap, entity_impl};
+use smallvec::SmallVec;
+
+use super::{Args, Block, Const, Prim, Scalar};
+
+/// An SSA value.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Value(u32);
+entity_impl!(Value, "v");
+
+/// A scalar that is fixed for a launch: an extent of the grid or of an array, or an argument.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Param(u32);
+entity_impl!(Param, "p");
+
+/// An array that a function is launched with.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ArrayId(u32);
+entity_impl!(ArrayId, "array");
+
+/// A position in the source.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Site(u32);
+entity_impl!(Site, "site");
+
+/// The storage in which an adjoint keeps one loop's state at each iteration.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Trail(u32);
+entity_impl!(Trail, "trail");
+
+/// Where a value comes from.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Def {
+    /// A constant.
+    Const(Const),
+    /// A parameter of the launch.
+    Param(Param),
+    /// The thread's index along an axis of the grid.
+    Thread(usize),
+    /// A primitive, which an [`Op::Compute`](super::Op::Compute) places in a block.
+    Prim(Prim, Args),
+    /// The result of any other instruction, or the state of a loop.
+    Opaque,
+}
+
+/// The type and origin of every value of a function.
+#[derive(Clone, Default)]
+pub struct Values(PrimaryMap<Value, (Scalar, Def)>);
+
+impl Values {
+    pub(super) fn push(&mut self, ty: Scalar, def: Def) -> Value {
+        self.0.push((ty, def))
+    }
+
+    /// Every value, with the operands of a primitive before it.
+    pub fn iter(&self) -> impl Iterator<Item = Value> + use<> {
+        self.0.keys()
+    }
+
+    /// How many values there are.
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    /// The type of `value`.
+    pub fn ty(&self, value: Value) -> Scalar {
+        self.0[value].0
+    }
+
+    /// The origin of `value`.
+    pub fn def(&self, value: Value) -> &Def {
+        &self.0[value].1
+    }
+
+    /// The constant that `value` is, if it is one.
+    pub fn constant(&self, value: Value) -> Option<Const> {
+        match *self.def(value) {
+            Def::Const(constant) => Some(constant),
+            _ => None,
+        }
+    }
+
+    /// The primitive that computes `value`, if one does.
+    pub fn prim(&self, value: Value) -> Option<(Prim, &[Value])> {
+        match self.def(value) {
+            Def::Prim(prim, args) => Some((*prim, args)),
+            _ => None,
+        }
+    }
+
+    /// Whether `value` is available everywhere, without an instruction.
+    pub fn is_global(&self, value: Value) -> bool {
+        matches!(self.def(value), Def::Const(_) | Def::Param(_) | Def::Thread(_))
+    }
+}
+
+/// The name and type of a [`Param`].
+#[derive(Clone, Debug)]
+pub struct ParamDecl {
+    /// The name, for printing.
+    pub name: String,
+    /// The type.
+    pub ty: Scalar,
+}
+
+/// One scalar of an array element.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Leaf {
+    /// The distance in bytes from the start of the element.
+    pub offset: usize,
+    /// The type.
+    pub ty: Scalar,
+}
+
+/// The memory layout of an array element.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Element {
+    /// The size in bytes, padding included.
+    pub size: usize,
+    /// The scalars, in the order in which their fields were declared.
+    pub leaves: Vec<Leaf>,
+}
+
+impl Element {
+    /// An element that is one scalar.
+    pub fn scalar(ty: Scalar) -> Self {
+        Self { size: ty.bytes(), leaves: vec![Leaf { offset: 0, ty }] }
+    }
+
+    /// Whether any of its scalars can have a gradient.
+    pub fn has_floats(&self) -> bool {
+        self.leaves.iter().any(|leaf| leaf.ty.is_float())
+    }
+}
+
+/// A contiguous, row-major array.
+#[derive(Clone, Debug)]
+pub struct ArrayDecl {
+    /// The name, for printing and for faults.
+    pub name: String,
+    /// The layout of each element.
+    pub element: Arc<Element>,
+    /// The parameters that hold its extents. A gradient shares those of its array.
+    pub dims: SmallVec<[Param; 4]>,
+    /// Whether it holds cotangents, in which the sign of a zero has no meaning.
+    pub is_gradient: bool,
+}
+
+impl ArrayDecl {
+    /// Its extents in a launch with these parameters.
+    #[inline]
+    pub fn extents(&self, params: &[u64]) -> impl Iterator<Item = usize> {
+        self.dims.iter().map(|dim| params[dim.index()] as usize)
+    }
+
+    /// Its number of elements in a launch with these parameters.
+    #[inline]
+    pub fn len(&self, params: &[u64]) -> usize {
+        self.extents(params).product()
+    }
+}
+
+/// A line of source, and the call through which it was inlined.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct SiteData {
+    /// The source file.
+    pub file: &'static str,
+    /// The line, counted from one.
+    pub line: u32,
+    /// The call that led here, unless this is in the kernel itself.
+    pub caller: Option<Site>,
+}
+
+/// What passes leave unchanged: a function's name, its inputs and its source positions.
+#[derive(Clone)]
+pub struct Signature {
+    /// The name of the kernel.
+    pub name: String,
+    /// The number of axes of the grid. The first `rank` parameters are its extents.
+    pub rank: usize,
+    /// The scalar inputs.
+    pub params: PrimaryMap<Param, ParamDecl>,
+    /// The arrays.
+    pub arrays: PrimaryMap<ArrayId, ArrayDecl>,
+    /// The source positions. The default one is the kernel's own.
+    pub sites: PrimaryMap<Site, SiteData>,
+}
+
+impl Signature {
+    /// A kernel with no arguments yet, declared at `file` and `line`.
+    pub fn new(name: &str, rank: usize, file: &'static str, line: u32) -> Self {
+        let extent = |axis| ParamDecl { name: format!("grid{axis}"), ty: Scalar::U64 };
+        Self {
+            name: name.to_owned(),
+            rank,
+            params: (0..rank).map(extent).collect(),
+            arrays: PrimaryMap::new(),
+            sites: [SiteData { file, line, caller: None }].into_iter().collect(),
+        }
+    }
+
+    /// Declares an array, and a new parameter for each of its extents.
+    pub fn add_array(&mut self, name: &str, element: Element, rank: usize) -> ArrayId {
+        let dim = |axis| ParamDecl { name: format!("{name}.dim{axis}"), ty: Scalar::U64 };
+        let dims = (0..rank).map(|axis| self.params.push(dim(axis))).collect();
+        let element = Arc::new(element);
+        self.arrays.push(ArrayDecl { name: name.to_owned(), element, dims, is_gradient: false })
+    }
+
+    /// The parameters that hold the extents of the grid.
+    pub fn grid(&self) -> SmallVec<[Param; 4]> {
+        (0..self.rank).map(Param::new).collect()
+    }
+
+    /// `file:line` of `site`, followed by the kernel's own line if `site` is in a callee.
+    pub fn locate(&self, site: Site) -> impl fmt::Display {
+        let inner = self.sites[site];
+        let calls = std::iter::successors(inner.caller, |&call| self.sites[call].caller);
+        let outer = calls.last().map(|call| self.sites[call]);
+        fmt::from_fn(move |f| {
+            write!(f, "{}:{}", inner.file, inner.line)?;
+            outer.map_or(Ok(()), |call| write!(f, " (called from {}:{})", call.file, call.line))
+        })
+    }
+}
+
+/// The program of one thread.
+#[derive(Clone)]
+pub struct Function {
+    /// Its name and inputs.
+    pub signature: Arc<Signature>,
+    /// Its values.
+    pub values: Values,
+    /// Its instructions.
+    pub body: Block,
+}

@@ -1,0 +1,36 @@
+//! The intermediate representation: scalar SSA with structured control flow.
+//!
+//! A [`Function`] describes one thread. Its body is a tree of [`Block`]s: an [`If`] has two, a
+//! [`Loop`] has one, and nothing jumps. `y[i] = x[i] * 2.0` prints as
+//!
+//! ```text
+//! v4: bool = lt thread0, x.dim0
+//! check v4 else index of x (thread0, x.dim0)
+//! v5: f32 = load x[thread0].0
+//! v7: f32 = mul v5, 2.0
+//! ..
+//! store y[thread0].0, v7
+//! ```
+//!
+//! Constants, parameters and thread indices belong to no block. Every [`Prim`] is pure and total,
+//! so it may be moved or dropped freely; what can fail is a separate [`Op::Check`].
+
+mod builder;
+mod eval;
+mod fold;
+mod function;
+mod inst;
+mod prim;
+mod print;
+mod scalar;
+mod verify;
+
+pub use builder::{Builder, LoopHead, Mark};
+pub use function::{
+    ArrayDecl, ArrayId, Def, Element, Function, Leaf, Param, ParamDecl, Signature, Site, SiteData,
+    Trail, Value, Values,
+};
+pub use inst::{Address, Block, Carried, Fault, If, Inst, Loop, Op, Order, Slot};
+pub use prim::{Args, MathFn, Prim};
+pub use scalar::{Const, Scalar};
+pub use verify::verify;

@@ -1,0 +1,194 @@
+//! Prepares a function for a back end.
+//!
+//! Afterwards each address is a position in memory, and a check of each of its indices comes
+//! before it. That is what keeps generated code inside its arrays, whatever earlier passes did.
+//! Absorbing products, remainders and float minima and maxima are gone, and the commonest
+//! transcendentals may be polynomials.
+
+mod polynomials;
+
+use cranelift_entity::EntitySet;
+
+use crate::ir::{Address, Def, Fault, Function, Op, Param, Prim, Scalar, Value};
+use crate::passes::{Copier, Rewrite, checked, remove_dead_code};
+
+/// How absorbing products are computed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Products {
+    /// As the IR defines them.
+    Exact,
+    /// As plain products, which is several times cheaper. A NaN survives every later step of an
+    /// adjoint, so a result that is not NaN has the same bits as the exact one. The code reports
+    /// whether it wrote a NaN, and then its caller must start again with exact products.
+    Optimistic,
+}
+
+/// What the back end wants.
+#[derive(Clone, Copy)]
+pub struct Options {
+    /// How to compute absorbing products.
+    pub products: Products,
+    /// Whether a fused multiply-add is one instruction.
+    pub has_fma: bool,
+}
+
+/// A function that a back end can take.
+pub struct Lowered {
+    /// The function.
+    pub function: Function,
+    /// Whether an optimistic product could give NaN where the exact one gives zero.
+    pub must_watch_for_nan: bool,
+}
+
+/// See the module.
+pub fn lower(function: &Function, options: Options) -> Lowered {
+    let mut extents = EntitySet::new();
+    extents.extend(function.signature.arrays.values().flat_map(|array| array.dims.clone()));
+    let mut pass =
+        Lower { copier: Copier::new(function), options, extents, must_watch_for_nan: false };
+    pass.copier.build.pin_calls();
+    pass.block(&function.body);
+    let mut function = pass.copier.build.finish();
+    remove_dead_code(&mut function);
+    Lowered { function: checked(function), must_watch_for_nan: pass.must_watch_for_nan }
+}
+
+struct Lower<'a> {
+    copier: Copier<'a>,
+    options: Options,
+    /// The parameters that are extents of arrays, and so at most `isize::MAX`.
+    extents: EntitySet<Param>,
+    must_watch_for_nan: bool,
+}
+
+impl Lower<'_> {
+    fn checked_address(&mut self, address: &Address) -> Address {
+        let Address { array, indices, leaf } = self.copier.address(address);
+        let dims = &self.copier.source.signature.arrays[array].dims;
+        for (axis, (&index, &dim)) in indices.iter().zip(dims).enumerate() {
+            let extent = self.copier.build.param(dim);
+            let holds = self.less(index, extent);
+            self.copier.build.check(holds, Fault::Index { array, axis }, [index, extent]);
+        }
+        let position = self.copier.build.flat_index(&indices, dims);
+        Address { array, indices: [position].into_iter().collect(), leaf }
+    }
+
+    /// `a < b`, in 32 bits if `a` is a widened index and `b` an extent.
+    fn less(&mut self, a: Value, b: Value) -> Value {
+        let build = &mut self.copier.build;
+        let narrow = match (build.values().prim(a), build.values().def(b)) {
+            (Some((Prim::Cast(_), &[narrow])), &Def::Param(param))
+                if self.extents.contains(param)
+                    && build.ty(narrow).unsigned() == Scalar::U32
+                    && build.ty(narrow).is_int() =>
+            {
+                narrow
+            }
+            _ => return build.prim(Prim::Lt, &[a, b]),
+        };
+        // As a `u32`, a negative index is past every extent that is capped at 2^31.
+        let is_signed = build.ty(narrow).is_signed();
+        let cap = build.index(if is_signed { 1 << 31 } else { u32::MAX as usize });
+        let capped = build.prim(Prim::Min, &[b, cap]);
+        let narrowed = [narrow, capped].map(|value| build.cast(value, Scalar::U32));
+        let is_less = build.prim(Prim::Lt, &narrowed);
+        if is_signed {
+            return is_less;
+        }
+        let is_past_every_index = build.prim(Prim::Lt, &[cap, b]);
+        build.prim(Prim::Or, &[is_less, is_past_every_index])
+    }
+
+    fn absorbing(&mut self, args: &[Value]) -> Value {
+        let build = &mut self.copier.build;
+        let plain = build.prim(if args.len() == 2 { Prim::Mul } else { Prim::Fma }, args);
+        let is_ordinary =
+            |&factor| build.values().constant(factor).is_some_and(|c| c.as_float().is_normal());
+        if args[..2].iter().any(is_ordinary) {
+            return plain;
+        }
+        if self.options.products == Products::Optimistic {
+            self.must_watch_for_nan = true;
+            return plain;
+        }
+        let zero = build.float(build.ty(plain), 0.0);
+        let zeros = [args[0], args[1]].map(|factor| build.prim(Prim::Eq, &[factor, zero]));
+        let (has_zero, is_nan) =
+            (build.prim(Prim::Or, &zeros), build.prim(Prim::Ne, &[plain, plain]));
+        let absorbs = build.prim(Prim::And, &[has_zero, is_nan]);
+        build.select(absorbs, args.get(2).copied().unwrap_or(zero), plain)
+    }
+
+    /// The minimum or maximum of floats, which ignores a NaN.
+    fn extreme(&mut self, prim: Prim, a: Value, b: Value) -> Value {
+        let build = &mut self.copier.build;
+        let is_number =
+            |value| build.values().constant(value).is_some_and(|c| !c.as_float().is_nan());
+        // Falling back on a constant needs no test for NaN. A tie with one can differ from the
+        // definition only in the sign of a zero, which Rust leaves open.
+        let (a, b) = if is_number(b) { (b, a) } else { (a, b) };
+        let b_wins = build.prim(Prim::Lt, &if prim == Prim::Min { [b, a] } else { [a, b] });
+        let a_is_nan = build.prim(Prim::Ne, &[a, a]);
+        let picks_b = build.prim(Prim::Or, &[b_wins, a_is_nan]);
+        build.select(picks_b, b, a)
+    }
+
+    fn prim(&mut self, prim: Prim, args: &[Value]) -> Value {
+        let build = &mut self.copier.build;
+        match (prim, args) {
+            (Prim::Lt, &[a, b]) => self.less(a, b),
+            (Prim::AbsorbingMul | Prim::AbsorbingFma, _) => self.absorbing(args),
+            (Prim::Min | Prim::Max, &[a, b]) if build.ty(a).is_float() => self.extreme(prim, a, b),
+            (Prim::Rem, &[a, b]) => {
+                let quotient = build.prim(Prim::Div, args);
+                let multiple = build.prim(Prim::Mul, &[quotient, b]);
+                build.prim(Prim::Sub, &[a, multiple])
+            }
+            (Prim::Cast(to), &[a]) if build.ty(a).is_float() && to.is_int() && to.bits() < 32 => {
+                let wide = build.cast(a, Scalar::I32);
+                let (least, greatest) =
+                    (build.int(Scalar::I32, to.range().0), build.int(Scalar::I32, to.range().1));
+                let above = build.prim(Prim::Max, &[wide, least]);
+                let within = build.prim(Prim::Min, &[above, greatest]);
+                build.cast(within, to)
+            }
+            (Prim::Math(function), &[x]) => {
+                polynomials::expand(build, function, x, self.options.has_fma)
+            }
+            _ => build.prim(prim, args),
+        }
+    }
+}
+
+impl<'a> Rewrite<'a> for Lower<'a> {
+    fn copier(&mut self) -> &mut Copier<'a> {
+        &mut self.copier
+    }
+
+    fn op(&mut self, op: &'a Op) {
+        match op {
+            Op::Compute(value) => {
+                let (prim, args) =
+                    self.copier.source.values.prim(*value).expect("it is a primitive");
+                let args: crate::ir::Args = self.copier.get_all(args);
+                let lowered = self.prim(prim, &args);
+                self.copier.set(*value, lowered);
+            }
+            Op::Load { result, address } => {
+                let address = self.checked_address(address);
+                let value = self.copier.build.load(address);
+                self.copier.set(*result, value);
+            }
+            Op::Store { address, value } => {
+                let (address, value) = (self.checked_address(address), self.copier.get(*value));
+                self.copier.build.store(address, value);
+            }
+            Op::Accumulate { address, value } => {
+                let (address, value) = (self.checked_address(address), self.copier.get(*value));
+                self.copier.build.accumulate(address, value);
+            }
+            _ => self.copy(op),
+        }
+    }
+}

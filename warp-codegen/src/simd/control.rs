@@ -1,0 +1,186 @@
+//! Branches and loops whose lanes may disagree.
+//!
+//! ```text
+//! if c { a } else { b }    =>    if any(mask & c) { a under mask & c }
+//!                                if any(mask & !c) { b under mask & !c }
+//! ```
+//!
+//! A loop runs until its last lane is done, and a lane that is done keeps its state. The counter
+//! stays uniform in both directions: a descending loop starts at the greatest limit, and each lane
+//! joins when the counter gets below its own.
+
+use super::vectorise::{Mask, Vectoriser};
+use super::{Expr, Reg, Stmt, Var};
+use crate::ir::{Block, If, Loop, Op, Order, Prim, Value};
+
+/// A pure block that costs at most this runs without asking whether any lane wants it.
+const SKIP_COST: u64 = 24;
+
+impl<'a> Vectoriser<'a> {
+    /// Assigns `values` to `vars` in the lanes of `mask`. `shapes` are the values that they hold.
+    fn assign(&mut self, vars: &[Var], shapes: &[Value], values: &[Value], mask: Mask) {
+        for ((&var, &like), &value) in vars.iter().zip(shapes).zip(values) {
+            let mut new = self.shaped_like(value, like);
+            if let Some(mask) = mask {
+                let old = self.emit.get(var);
+                new = self.emit.prim(Prim::Select, &[mask, new, old]);
+            }
+            self.emit.push(Stmt::Set(var, new));
+        }
+    }
+
+    fn define(&mut self, values: &[Value], vars: &[Var]) {
+        for (&value, &var) in values.iter().zip(vars) {
+            self.regs[value] = Some(self.emit.get(var));
+        }
+    }
+
+    /// Variables for `shapes` that start as `inits`, or as zeros.
+    fn variables(&mut self, shapes: &[Value], inits: Option<&[Value]>) -> Vec<Var> {
+        let variable = |(k, &like): (usize, &Value)| {
+            let init = match inits {
+                Some(inits) => self.shaped_like(inits[k], like),
+                None => self.emit.zero(self.reg_type(like)),
+            };
+            self.emit.var(init)
+        };
+        shapes.iter().enumerate().map(variable).collect()
+    }
+
+    pub(super) fn branch(&mut self, branch: &'a If, mask: Mask) {
+        let (cond, results) = (self.reg(branch.cond), &branch.results[..]);
+        // An empty block only supplies the values that the other may replace.
+        let empty = branch.branches.iter().position(|block| block.insts.is_empty());
+        let vars = self.variables(results, empty.map(|k| &branch.branches[k].yields[..]));
+        let rare = (0..2).find(|&k| self.is_slow_path(&branch.branches[k]));
+
+        if self.shapes.is_uniform(branch.cond) {
+            let branches = branch.branches.each_ref().map(|block| {
+                self.emit.open();
+                self.block(block, mask);
+                self.assign(&vars, results, &block.yields, None);
+                self.emit.close()
+            });
+            self.emit.push(Stmt::If { cond, branches, rare });
+        } else {
+            for (k, block) in branch.branches.iter().enumerate().filter(|&(k, _)| Some(k) != empty)
+            {
+                let chosen = if k == 0 { cond } else { self.emit.prim(Prim::Not, &[cond]) };
+                let lanes = self.narrowed(mask, chosen);
+                let is_cheap =
+                    block.pure_cost(&self.function.values).is_some_and(|cost| cost <= SKIP_COST);
+                let any = (!is_cheap).then(|| self.emit.across(lanes, Expr::Any));
+                any.inspect(|_| self.emit.open());
+                self.block(block, Some(lanes));
+                let is_first = k == 0 && empty.is_none();
+                self.assign(&vars, results, &block.yields, (!is_first).then_some(chosen));
+                if let Some(any) = any {
+                    let body = self.emit.close();
+                    self.emit.branch(any, true, body, rare == Some(k));
+                }
+            }
+        }
+        self.define(results, &vars);
+    }
+
+    /// Whether `block` is nothing but a call, like the fallback of a polynomial.
+    fn is_slow_path(&self, block: &Block) -> bool {
+        let is_call = |value| matches!(self.function.values.prim(value), Some((Prim::Math(_), _)));
+        matches!(&block.insts[..], [only] if matches!(only.op, Op::Compute(value) if is_call(value)))
+    }
+
+    pub(super) fn repeat(&mut self, repeat: &'a Loop, mask: Mask) {
+        let column = |pick: fn(&crate::ir::Carried) -> Value| {
+            repeat.carried.iter().map(pick).collect::<Vec<_>>()
+        };
+        let (state, diverges) = (column(|carried| carried.current), self.shapes.diverges(repeat));
+        let vars = self.variables(&state, Some(&column(|carried| carried.init)));
+        let trips = self.variables(&[repeat.trips], None)[0];
+        let (zero, one, limit) =
+            (self.emit.index(0), self.emit.index(1), self.operand(repeat.limit));
+        let ascends = repeat.order == Order::Ascending;
+
+        let start = if ascends { zero } else { self.greatest(limit, mask) };
+        let counter = self.emit.var(start);
+        let mut enters = self.emit.prim(Prim::Lt, &[zero, if ascends { limit } else { start }]);
+        let running = (diverges && ascends).then(|| {
+            let lanes = self.narrowed(mask, enters);
+            enters = self.emit.across(lanes, Expr::Any);
+            self.emit.var(lanes)
+        });
+
+        self.emit.open();
+        self.emit.open();
+        let before = self.emit.get(counter);
+        let after = self.emit.prim(if ascends { Prim::Add } else { Prim::Sub }, &[before, one]);
+        self.emit.push(Stmt::Set(counter, after));
+        self.regs[repeat.counter] = Some(if ascends { before } else { after });
+        let lanes = match running {
+            Some(running) => Some(self.emit.get(running)),
+            None if diverges => {
+                let has_joined = self.emit.prim(Prim::Lt, &[after, limit]);
+                Some(self.narrowed(mask, has_joined))
+            }
+            None => None,
+        };
+        self.define(&state, &vars);
+        self.block(&repeat.body, lanes.or(mask));
+        self.assign(&vars, &state, &repeat.body.yields, lanes);
+        let again = if ascends {
+            self.count_trip(trips, after, lanes);
+            self.goes_on(repeat, after, limit, running.zip(lanes))
+        } else {
+            self.emit.prim(Prim::Lt, &[zero, after])
+        };
+        let body = self.emit.close();
+        self.emit.push(Stmt::Repeat { body, again });
+        let body = self.emit.close();
+        self.emit.branch(enters, true, body, false);
+
+        self.define(&column(|carried| carried.result), &vars);
+        self.regs[repeat.trips] = Some(if ascends { self.emit.get(trips) } else { limit });
+    }
+
+    /// The greatest `limit` among the lanes that run.
+    fn greatest(&mut self, limit: Reg, mask: Mask) -> Reg {
+        if !self.emit.ty(limit).varying {
+            return limit;
+        }
+        let limit = self.zero_when_idle(limit, mask);
+        self.emit.across(limit, |lanes| Expr::Reduce(Prim::Max, lanes))
+    }
+
+    fn count_trip(&mut self, trips: Var, mut count: Reg, lanes: Mask) {
+        if let Some(lanes) = lanes {
+            let old = self.emit.get(trips);
+            count = self.emit.prim(Prim::Select, &[lanes, count, old]);
+        }
+        self.emit.push(Stmt::Set(trips, count));
+    }
+
+    /// Whether an ascending loop runs iteration `next`, in any of the lanes that are `running`.
+    fn goes_on(
+        &mut self,
+        repeat: &Loop,
+        next: Reg,
+        limit: Reg,
+        running: Option<(Var, Reg)>,
+    ) -> Reg {
+        let (in_range, proceeds) =
+            (self.emit.prim(Prim::Lt, &[next, limit]), self.reg(repeat.proceed));
+        let always = self.function.values.constant(repeat.proceed).is_some_and(|c| c.is_true());
+        let tests = [Some(in_range), (!always).then_some(proceeds)].into_iter().flatten();
+        let (varying, mut uniform): (Vec<_>, Vec<_>) =
+            tests.partition(|&test| self.emit.ty(test).varying);
+        if let Some((running, lanes)) = running {
+            let lanes =
+                varying.into_iter().fold(lanes, |lanes, test| self.narrowed(Some(lanes), test));
+            self.emit.push(Stmt::Set(running, lanes));
+            uniform.push(self.emit.across(lanes, Expr::Any));
+        }
+        uniform
+            .into_iter()
+            .reduce(|a, b| self.emit.prim(Prim::And, &[a, b]))
+            .expect("there is a test")
+    }
+}

@@ -1,0 +1,21 @@
+//! Runs neighbouring threads in the lanes of vectors.
+//!
+//! The vectoriser turns the program of one thread into a [`Program`] for a *span*: a run of threads
+//! along the last axis of the grid, taken one *group* of lanes at a time. All its control flow is
+//! uniform. Where threads disagree, both paths run, each under a *mask* of the lanes that took it.
+//!
+//! Each kernel has two [`Version`]s. The interior one runs whole groups and speculates (see
+//! [`LaneShapes`](crate::analysis::LaneShapes)); it declines a span that breaks an assumption. The
+//! edge one takes any span. Both compute the same bits for a thread.
+
+mod control;
+mod emit;
+mod memory;
+mod program;
+mod span;
+mod vectorise;
+
+pub use program::{
+    Cell, Exit, Expr, FaultSite, Place, Program, Reg, RegType, Stmt, Transfer, Var, Version,
+};
+pub use vectorise::vectorise;

@@ -1,0 +1,197 @@
+//! The vectorised IR. A back end only has to select instructions for it.
+
+use std::sync::Arc;
+
+use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
+use smallvec::SmallVec;
+
+use crate::ir::{ArrayId, Const, Fault, Param, Prim, Scalar, Signature, Site, Trail};
+
+/// A value that is assigned once.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Reg(u32);
+entity_impl!(Reg, "r");
+
+/// A variable, for what crosses the end of a branch or an iteration.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Var(u32);
+entity_impl!(Var, "var");
+
+/// One scalar, or one for each lane.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct RegType {
+    /// The type of a lane.
+    pub scalar: Scalar,
+    /// Whether there is one for each lane.
+    pub varying: bool,
+}
+
+/// Which spans a program runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Version {
+    /// A whole number of groups that pass the program's assumptions.
+    Interior,
+    /// Any span that is not empty.
+    Edge,
+}
+
+/// The code for one span of threads.
+pub struct Program {
+    /// The inputs.
+    pub signature: Arc<Signature>,
+    /// How many threads a group has.
+    pub lanes: usize,
+    /// The type of each register.
+    pub regs: PrimaryMap<Reg, RegType>,
+    /// The type of each variable.
+    pub vars: PrimaryMap<Var, RegType>,
+    /// How many bytes each trail takes for an iteration.
+    pub trail_strides: SecondaryMap<Trail, usize>,
+    /// The checks that can fail.
+    pub faults: Vec<FaultSite>,
+    /// The statements. Running off their end is [`Exit::Done`].
+    pub body: Vec<Stmt>,
+}
+
+/// A check, and what is needed to describe its failure.
+#[derive(Clone)]
+pub struct FaultSite {
+    /// What went wrong.
+    pub fault: Fault,
+    /// Where.
+    pub site: Site,
+    /// The types of its details. A uniform one is reported in lane zero only.
+    pub details: [RegType; 2],
+}
+
+/// Why a program returned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    /// Every thread ran.
+    Done,
+    /// The span breaks an assumption, and nothing was written.
+    Declined,
+    /// Every thread ran, and some wrote a NaN that an exact product might have absorbed.
+    WroteNan,
+    /// A trail could not grow.
+    OutOfMemory,
+    /// This one of [`Program::faults`] failed.
+    Fault(usize),
+}
+
+impl Exit {
+    const PLAIN: [Self; 4] = [Self::Done, Self::Declined, Self::WroteNan, Self::OutOfMemory];
+
+    /// The number that generated code returns.
+    pub fn code(self) -> usize {
+        match self {
+            Self::Fault(index) => Self::PLAIN.len() + index,
+            _ => Self::PLAIN.iter().position(|&exit| exit == self).expect("it is listed"),
+        }
+    }
+
+    /// The inverse of [`Exit::code`].
+    #[inline]
+    pub fn from_code(code: usize) -> Self {
+        Self::PLAIN.get(code).copied().unwrap_or_else(|| Self::Fault(code - Self::PLAIN.len()))
+    }
+}
+
+/// A place in a trail, with room for the widest form of its type.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Cell {
+    /// The trail.
+    pub trail: Trail,
+    /// The iteration, a uniform `u64`.
+    pub step: Reg,
+    /// The distance in bytes from the start of the iteration's record.
+    pub offset: usize,
+}
+
+/// How a register gets its value.
+#[derive(Clone, PartialEq, Eq, Hash)]
+#[expect(missing_docs, reason = "each variant explains its fields")]
+pub enum Expr {
+    /// A uniform constant.
+    Const(Const),
+    /// A parameter of the launch.
+    Param(Param),
+    /// The threads' index along an axis other than the last.
+    Row(usize),
+    /// The first index of the span along the last axis.
+    SpanStart,
+    /// One past its last index.
+    SpanEnd,
+    /// A primitive of operands that are all uniform or all varying. It is computed in every lane.
+    Prim(Prim, SmallVec<[Reg; 3]>),
+    /// A uniform value in every lane.
+    Splat(Reg),
+    /// `first + lane * stride`.
+    Ramp { first: Reg, stride: i64 },
+    /// Whether any lane is true.
+    Any(Reg),
+    /// Whether every lane is true.
+    All(Reg),
+    /// The lanes combined by `Add` or `Max`, in an order that is the same on every run.
+    Reduce(Prim, Reg),
+    /// The present value of a variable.
+    Get(Var),
+    /// What a [`Stmt::Save`] kept.
+    Restore(Cell),
+    /// Each lane's journal entry. An idle lane has a `thread` that is out of range.
+    JournalRead { thread: Reg, position: Reg },
+}
+
+/// The elements that a group touches.
+#[derive(Clone, Copy)]
+#[expect(missing_docs, reason = "each variant explains its fields")]
+pub enum Place {
+    /// One element. The values are uniform.
+    One(Reg),
+    /// Element `first + lane * stride`.
+    Run { first: Reg, stride: i64 },
+    /// An element for each lane. Where lanes coincide, they act in order.
+    Each(Reg),
+}
+
+/// Some leaves of one element for each lane, and the registers that hold them.
+#[derive(Clone)]
+pub struct Transfer {
+    /// The array.
+    pub array: ArrayId,
+    /// The elements.
+    pub place: Place,
+    /// The lanes that take part, unless all do. The others' elements may be out of range.
+    pub mask: Option<Reg>,
+    /// Distinct leaves, in order of their offsets.
+    pub leaves: Vec<(usize, Reg)>,
+}
+
+/// One step of a program.
+#[expect(missing_docs, reason = "each variant explains its fields")]
+pub enum Stmt {
+    /// Defines a register.
+    Let(Reg, Expr),
+    /// Assigns a variable.
+    Set(Var, Reg),
+    /// Defines the registers of the transfer.
+    Load(Transfer),
+    /// Overwrites elements.
+    Store(Transfer),
+    /// Adds to elements, with plain loads and stores.
+    Add(Transfer),
+    /// Branches on a uniform condition. A `rare` block should be laid out of line.
+    If { cond: Reg, branches: [Vec<Stmt>; 2], rare: Option<usize> },
+    /// Runs `body`, and runs it again for as long as it defines `again` as true.
+    Repeat { body: Vec<Stmt>, again: Reg },
+    /// Makes room in `trail` for iteration `step`, or exits.
+    Reserve { trail: Trail, step: Reg },
+    /// Keeps a register in a trail.
+    Save(Cell, Reg),
+    /// Appends to each lane's journal entry. `thread` is as for [`Expr::JournalRead`].
+    JournalWrite { thread: Reg, value: Reg },
+    /// Records that `lanes` (or else the first lane) of the group that starts at `group` failed.
+    Report { group: Reg, lanes: Option<Reg>, details: [Reg; 2] },
+    /// Returns.
+    Exit(Exit),
+}

@@ -1,0 +1,82 @@
+//! Where arrays live and kernels run.
+
+use std::cell::Cell;
+use std::fmt;
+use std::str::FromStr;
+use std::sync::LazyLock;
+
+use crate::{Error, Result, memory};
+
+/// A processor and its memory. A launch runs on the device of its arrays.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Device(pub(crate) Kind);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Cpu,
+}
+
+thread_local! {
+    static CHOSEN: Cell<Option<Device>> = const { Cell::new(None) };
+}
+
+impl Device {
+    /// The CPU.
+    pub const fn cpu() -> Self {
+        Self(Kind::Cpu)
+    }
+
+    /// The device that new arrays go to: the one given to [`with_device`], or else the one that
+    /// `WP_DEVICE` names, or else the CPU.
+    pub fn current() -> Result<Self> {
+        static NAMED: LazyLock<Option<String>> = LazyLock::new(|| std::env::var("WP_DEVICE").ok());
+        match (CHOSEN.get(), &*NAMED) {
+            (Some(device), _) => Ok(device),
+            (None, Some(name)) => name.parse(),
+            (None, None) => Ok(Self::cpu()),
+        }
+    }
+
+    /// Returns to the system the memory that is kept for reuse. That is never more than arrays
+    /// and tapes once held at one time.
+    pub fn release_memory(self) {
+        memory::release_kept();
+    }
+}
+
+/// Runs `work` with `device` as the one that this thread's new arrays go to.
+pub fn with_device<R>(device: Device, work: impl FnOnce() -> R) -> R {
+    struct Restore(Option<Device>);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            CHOSEN.set(self.0);
+        }
+    }
+    let _restore = Restore(CHOSEN.replace(Some(device)));
+    work()
+}
+
+impl FromStr for Device {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match name {
+            "cpu" => Ok(Self::cpu()),
+            _ => Err(Error::Device(format!("there is no device `{name}`; the only one is `cpu`"))),
+        }
+    }
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.0 {
+            Kind::Cpu => f.write_str("cpu"),
+        }
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,193 @@
+//! A launch: finds the kernel's code, gives it buffers that it may write, and tells the tape.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+use wp_codegen::analysis::Access;
+use wp_codegen::cpu::Inputs;
+use wp_codegen::ir::ArrayId;
+use wp_native::scratch::Journal;
+
+use crate::executable::Executable;
+use crate::kernel::Specialised;
+use crate::memory::Buffer;
+use crate::tape::{self, Epoch};
+use crate::{Device, Error, Kernel, RawArray, Result, Shape};
+
+/// A list with an item for each array of a launch. It allocates only for very many.
+pub(crate) type PerArray<T> = SmallVec<[T; 16]>;
+
+pub(crate) enum Borrow<'a> {
+    Shared(&'a RawArray),
+    Exclusive(&'a mut RawArray),
+}
+
+impl Borrow<'_> {
+    #[inline]
+    pub fn get(&self) -> &RawArray {
+        match self {
+            Self::Shared(array) => array,
+            Self::Exclusive(array) => array,
+        }
+    }
+
+    #[inline]
+    pub fn get_mut(&mut self) -> &mut RawArray {
+        match self {
+            Self::Shared(_) => unreachable!("the compiler refuses a write through `&Array`"),
+            Self::Exclusive(array) => array,
+        }
+    }
+}
+
+/// The grid and the arguments of a launch.
+pub struct Arguments<'a> {
+    grid: &'a Shape,
+    /// The rank of the grid, and then of each array.
+    pub(crate) ranks: SmallVec<[u8; 32]>,
+    pub(crate) params: SmallVec<[u64; 64]>,
+    pub(crate) arrays: PerArray<Borrow<'a>>,
+}
+
+impl<'a> Arguments<'a> {
+    /// No arguments yet.
+    #[inline]
+    pub fn new(grid: &'a Shape) -> Self {
+        let mut args =
+            Self { grid, ranks: SmallVec::new(), params: SmallVec::new(), arrays: SmallVec::new() };
+        args.push_extents(grid);
+        args
+    }
+
+    #[inline]
+    fn push_extents(&mut self, extents: &[usize]) {
+        self.ranks.push(extents.len() as u8);
+        extents.iter().for_each(|&extent| self.push_bits(extent as u64));
+    }
+
+    /// Adds one leaf of a value.
+    #[inline]
+    pub fn push_bits(&mut self, bits: u64) {
+        self.params.push(bits);
+    }
+
+    /// Adds an array that is only read.
+    #[inline]
+    pub fn push_array(&mut self, array: &'a RawArray) {
+        self.push_extents(array.shape());
+        self.arrays.push(Borrow::Shared(array));
+    }
+
+    /// Adds an array that may be written.
+    #[inline]
+    pub fn push_array_mut(&mut self, array: &'a mut RawArray) {
+        self.push_extents(array.shape());
+        self.arrays.push(Borrow::Exclusive(array));
+    }
+
+    #[inline]
+    pub(crate) fn device(&self) -> Result<Device> {
+        self.arrays.first().map_or_else(Device::current, |array| Ok(array.get().device()))
+    }
+
+    #[inline]
+    pub(crate) fn threads(&self) -> Result<usize> {
+        self.grid.count("launch")
+    }
+
+    /// Whether the launch overwrites all of array `k` without reading it.
+    #[inline]
+    pub(crate) fn replaces(&self, k: usize, access: &Access) -> bool {
+        access.is_replaced && self.arrays[k].get().shape == *self.grid
+    }
+
+    /// Whether what array `k` holds before the launch can reach a gradient.
+    #[inline]
+    pub(crate) fn is_input(&self, k: usize, kernel: &Specialised) -> bool {
+        let access = access(&kernel.forward, k);
+        kernel.has_floats[k] && access.is_used() && !self.replaces(k, access)
+    }
+
+    /// The epoch that the outputs of `kernel` will be derived at.
+    #[inline]
+    pub(crate) fn derived_at(&self, kernel: &Specialised) -> Epoch {
+        let inputs = (0..self.arrays.len()).filter(|&k| self.is_input(k, kernel));
+        inputs.map(|k| self.arrays[k].get().lineage.passes_on()).max().unwrap_or_default()
+    }
+
+    /// Runs `code` on the arrays, followed by `logs`.
+    ///
+    /// An output whose buffer is shared gets a new one, but only once the launch has succeeded. So
+    /// a failure loses nothing, and never exposes memory that was not written.
+    ///
+    /// # Safety
+    ///
+    /// `code` was compiled for these arguments, and each of `logs` that it uses is a buffer of its
+    /// own, of the size that the signature gives.
+    #[inline]
+    pub(crate) unsafe fn run(
+        &mut self,
+        code: &Executable,
+        logs: &[*mut u8],
+        journal: Option<&Journal>,
+    ) -> Result<()> {
+        let mut addresses = PerArray::new();
+        let mut fresh: SmallVec<[(usize, Buffer); 4]> = SmallVec::new();
+        for k in 0..self.arrays.len() {
+            let access = access(code, k);
+            if access.is_written() && Arc::get_mut(&mut self.arrays[k].get_mut().buffer).is_none() {
+                let old = &self.arrays[k].get().buffer;
+                let new = if self.replaces(k, access) {
+                    Buffer::uninitialised(old.device(), old.bytes())?
+                } else {
+                    old.duplicate()?
+                };
+                addresses.push(new.address());
+                fresh.push((k, new));
+            } else {
+                addresses.push(self.arrays[k].get().buffer.address());
+            }
+        }
+        addresses.extend_from_slice(logs);
+        // SAFETY: the parameters hold the arrays' true extents, and every buffer that is written
+        // has just been found or made to have no other owner.
+        unsafe { code.run(Inputs { params: &self.params, arrays: &addresses, journal }) }?;
+        for (k, buffer) in fresh {
+            self.arrays[k].get_mut().buffer = Arc::new(buffer);
+        }
+        Ok(())
+    }
+}
+
+/// How `code` uses array `k`.
+#[inline]
+pub(crate) fn access(code: &Executable, k: usize) -> &Access {
+    &code.accesses[ArrayId::from_u32(k as u32)]
+}
+
+/// Runs `kernel` over the grid, and records it if this thread is recording.
+///
+/// # Safety
+///
+/// `args` are the arguments that `kernel.describe` lists, in order and of those types.
+pub unsafe fn launch(kernel: Kernel, args: &mut Arguments) -> Result<()> {
+    args.threads()?;
+    let kernel = kernel.specialise(&args.ranks, args.device()?)?;
+    tape::with_recording(|recording| {
+        if let Some(recording) = recording {
+            // SAFETY: the kernel was specialised for these arguments.
+            return unsafe { recording.launch(kernel, args) };
+        }
+        let derived_at = args.derived_at(kernel);
+        // SAFETY: as above, and the plain kernel has no logs.
+        let result = unsafe { args.run(&kernel.forward, &[], None) };
+        if matches!(result, Ok(()) | Err(Error::Fault(_))) {
+            for (k, array) in args.arrays.iter_mut().enumerate() {
+                if access(&kernel.forward, k).is_written() {
+                    array.get_mut().lineage.written(None, derived_at);
+                }
+            }
+        }
+        result
+    })
+}

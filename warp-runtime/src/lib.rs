@@ -1,0 +1,26 @@
+//! The run time of `wp`: devices, memory, untyped arrays, launches and the tape.
+//!
+//! Programs use it through the `wp` crate, which adds the types.
+
+mod array;
+mod builtin;
+mod cpu;
+mod device;
+mod error;
+mod executable;
+mod inspect;
+mod kernel;
+mod launch;
+mod memo;
+mod memory;
+mod shape;
+mod tape;
+
+pub use array::RawArray;
+pub use device::{Device, with_device};
+pub use error::{Error, Result};
+pub use inspect::Inspection;
+pub use kernel::{Kernel, KernelCache};
+pub use launch::{Arguments, launch};
+pub use shape::Shape;
+pub use tape::{RawGradients, RawTape};

@@ -1,0 +1,197 @@
+//! Going backward: runs the adjoint of each entry, last first.
+//!
+//! A pass changes nothing but its own buffers, so it can be abandoned. It first runs with the cheap
+//! optimistic products, and starts again with exact ones if those ever give a NaN.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use wp_codegen::autodiff::Incoming;
+use wp_codegen::cpu::Inputs as LaunchInputs;
+use wp_codegen::ir::ArrayDecl;
+use wp_codegen::lower::Products;
+
+use super::inputs::Inputs;
+use super::record::{Entry, Recording};
+use super::{Epoch, Node};
+use crate::executable::Outcome;
+use crate::launch::PerArray;
+use crate::memory::Buffer;
+use crate::{Error, RawArray, Result, builtin};
+
+/// `None` is zero.
+type Gradient = Option<Arc<Buffer>>;
+
+/// The gradients that a backward pass found.
+pub struct RawGradients {
+    inputs: Inputs,
+    found: FxHashMap<Node, Gradient>,
+    derived_at: Epoch,
+}
+
+impl RawGradients {
+    /// The gradient with respect to `array`, which has its type and shape.
+    pub fn wrt(&self, array: &RawArray) -> Result<RawArray> {
+        let unmarked =
+            || Error::Gradient("this array was never marked with `requires_grad`".to_owned());
+        let node = self.inputs.resolve(array.lineage.mark.as_ref().ok_or_else(unmarked)?);
+        let buffer = match node.and_then(|node| self.found[&node].clone()) {
+            Some(buffer) => buffer,
+            None => Arc::new(Buffer::zeroed(array.device(), array.buffer.bytes())?),
+        };
+        assert_eq!(buffer.bytes(), array.buffer.bytes(), "an array keeps its size for life");
+        let mut gradient = RawArray::new(buffer, array.shape.clone());
+        gradient.lineage.written(None, self.derived_at);
+        Ok(gradient)
+    }
+}
+
+impl Recording {
+    /// # Safety
+    ///
+    /// `seed` has the element type and shape of `output`.
+    pub(super) unsafe fn backward(
+        &self,
+        output: &RawArray,
+        seed: &RawArray,
+    ) -> Result<RawGradients> {
+        if let Some(cause) = &self.spoiled {
+            return Err(Error::Gradient(format!("this tape cannot run backward: {cause}")));
+        }
+        let as_input = || output.lineage.mark.as_ref().and_then(|mark| self.inputs.node_of(mark));
+        let start = match output.lineage.recorded {
+            Some((tape, node)) if tape == self.id => node,
+            _ => Some(as_input().ok_or_else(|| {
+                Error::Gradient("the output was not computed in this tape's recording, or has been written since".to_owned())
+            })?),
+        };
+
+        for products in [Products::Optimistic, Products::Exact] {
+            let found = self.inputs.nodes().map(|node| (node, None)).collect();
+            let mut pass = Pass { gradients: vec![None; self.nodes], found, products };
+            if let Some(start) = start {
+                pass.gradients[start] = Some(seed.buffer.clone());
+            }
+            if pass.run(&self.entries)? == Outcome::Done {
+                return Ok(RawGradients {
+                    inputs: self.inputs.clone(),
+                    found: pass.found,
+                    derived_at: Epoch::now(),
+                });
+            }
+        }
+        unreachable!("exact products always finish")
+    }
+}
+
+struct Pass {
+    /// The gradient of each node so far. It has the type and size of the node's array.
+    gradients: Vec<Gradient>,
+    /// The finished gradients of the nodes that can be asked for.
+    found: FxHashMap<Node, Gradient>,
+    products: Products,
+}
+
+impl Pass {
+    fn run(&mut self, entries: &[Entry]) -> Result<Outcome> {
+        for entry in entries.iter().rev() {
+            let has_gradient = entry
+                .flows
+                .iter()
+                .filter_map(|flow| flow.after)
+                .any(|node| self.gradients[node].is_some());
+            if has_gradient && self.reverse(entry)? != Outcome::Done {
+                return Ok(Outcome::NeedsExactProducts);
+            }
+        }
+        for (&node, found) in &mut self.found {
+            *found = found.take().or(self.gradients[node].take());
+        }
+        Ok(Outcome::Done)
+    }
+
+    /// Takes the gradient of a node that the launch being reversed wrote, which is now complete.
+    fn finish(&mut self, node: Node) -> Gradient {
+        let gradient = self.gradients[node].take();
+        if let Some(found) = self.found.get_mut(&node) {
+            found.clone_from(&gradient);
+        }
+        gradient
+    }
+
+    /// Each gradient is taken from its node while the adjoint runs. So if two arguments hold the
+    /// same node, the second starts from zero, and the two are added afterwards.
+    fn reverse(&mut self, entry: &Entry) -> Result<Outcome> {
+        let (kernel, params) = (entry.kernel, &entry.params[..]);
+        let (signature, device) = (&kernel.adjoint.signature, kernel.recorded.device);
+        let (mut taken, mut incoming) = (PerArray::new(), PerArray::new());
+        for (flow, &(_, array)) in entry.flows.iter().zip(&kernel.gradients) {
+            let mut gradient = match (flow.after, flow.before) {
+                (Some(after), _) => self.finish(after),
+                (None, before) => before.and_then(|before| self.gradients[before].take()),
+            };
+            let (decl, access) = (&signature.arrays[array], kernel.adjoint_accesses[array]);
+            let bytes = decl.len(params) * decl.element.size;
+            let spans_grid =
+                || decl.extents(params).eq(params[..signature.rank].iter().map(|&n| n as usize));
+            let is_shared = gradient.as_mut().is_some_and(|buffer| Arc::get_mut(buffer).is_none());
+            let (state, new) = match &gradient {
+                Some(buffer) if access.is_written() && is_shared => {
+                    (Incoming::Values, Some(buffer.duplicate()?))
+                }
+                Some(_) => (Incoming::Values, None),
+                None if !access.is_written() => (Incoming::Absent, None),
+                None if access.is_pointwise && spans_grid() => {
+                    (Incoming::Uninitialised, Some(Buffer::uninitialised(device, bytes)?))
+                }
+                None => (Incoming::Values, Some(Buffer::zeroed(device, bytes)?)),
+            };
+            incoming.push((array, state));
+            taken.push(new.map(Arc::new).or(gradient));
+        }
+
+        let address = |buffer: &Gradient| {
+            buffer.as_ref().map_or(std::ptr::null_mut(), |buffer| buffer.address())
+        };
+        let arrays: PerArray<_> = entry.kept.iter().chain(&taken).map(address).collect();
+        let adjoint = kernel.adjoint_for(&incoming, self.products)?;
+        // SAFETY: the entry kept every array that the adjoint reads, as it was launched. Each
+        // gradient has the size of its array, is absent only if the adjoint was compiled not to
+        // touch it, and has no other owner if the adjoint writes it.
+        let outcome = unsafe {
+            adjoint.run(LaunchInputs { params, arrays: &arrays, journal: entry.journal.as_ref() })
+        }?;
+
+        if outcome == Outcome::Done {
+            for ((flow, gradient), (array, _)) in entry.flows.iter().zip(taken).zip(incoming) {
+                if let (Some(before), Some(gradient)) = (flow.before, gradient) {
+                    self.deposit(before, gradient, &signature.arrays[array], params)?;
+                }
+            }
+        }
+        Ok(outcome)
+    }
+
+    /// Adds `term`, a gradient of the array `decl`, to that of `node`.
+    fn deposit(
+        &mut self,
+        node: Node,
+        term: Arc<Buffer>,
+        decl: &ArrayDecl,
+        params: &[u64],
+    ) -> Result<()> {
+        let Some(sum) = &mut self.gradients[node] else {
+            self.gradients[node] = Some(term);
+            return Ok(());
+        };
+        if Arc::get_mut(sum).is_none() {
+            *sum = Arc::new(sum.duplicate()?);
+        }
+        let (params, arrays) =
+            (builtin::add_params(decl.len(params)), [sum.address(), term.address()]);
+        let add = builtin::add(&decl.element, sum.device())?;
+        // SAFETY: both are gradients of one node, so of one size, and the sum has no other owner.
+        unsafe { add.run(LaunchInputs { params: &params, arrays: &arrays, journal: None }) }
+            .map(drop)
+    }
+}
