@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use wp_native::scratch::{Journal, Scratch};
 
-use crate::analysis::{Accesses, MAX_SPAN, WorkModel};
+use crate::analysis::{Accesses, LaneShapes, Lanes, MAX_SPAN, Speculate, WorkModel};
 use crate::cranelift::{MachineCode, Target};
 use crate::ir::{Const, Function, Op, Site};
 use crate::lower::{Lowered, Options, Products, lower};
@@ -134,13 +134,13 @@ impl CpuKernel {
     }
 }
 
-/// Two vectors at a time hide the latency of a loop's chain of operations. Elsewhere the processor
-/// overlaps groups by itself, and more lanes would only need more registers.
+/// Two vectors at a time hide latency and halve the cost of uniform work. Gathers gain nothing from
+/// that and run out of registers, and large functions take too long to compile twice over.
 fn choose_lanes(function: &Function) -> usize {
-    if let Ok(lanes) = std::env::var("WP_LANES") {
-        return lanes.parse().unwrap();
-    }
-    if function.body.any(&|op| matches!(op, Op::Loop(_))) { 8 } else { 4 }
+    const LARGE: usize = 1000;
+    let shapes = LaneShapes::of(function, Speculate::Yes);
+    let gathers = |op: &Op| op.address().is_some_and(|at| shapes.shape(at.indices[0]) == Lanes::Varying);
+    if function.values.count() > LARGE || function.body.any(&gathers) { 4 } else { 8 }
 }
 
 /// A call of [`CpuKernel::run`], whose caller has vouched for the inputs.

@@ -73,9 +73,22 @@ impl<'a> Translator<'a> {
         self.builder.ins().store(flags(), value, base, distance);
     }
 
+    /// `index * size`, ending in a shift that an addressing mode can absorb.
+    pub fn scaled(&mut self, index: ir::Value, size: usize) -> ir::Value {
+        let shift = size.trailing_zeros().min(3);
+        let index = match size >> shift {
+            1 => index,
+            odd @ (3 | 5 | 9) => {
+                let multiple = self.builder.ins().ishl_imm_u(index, i64::from(odd.ilog2()));
+                self.builder.ins().iadd(index, multiple)
+            }
+            factor => self.builder.ins().imul_imm_u(index, factor as i64),
+        };
+        if shift == 0 { index } else { self.builder.ins().ishl_imm_u(index, i64::from(shift)) }
+    }
+
     fn pointer(&mut self, transfer: &Transfer, index: ir::Value) -> Pointer {
-        let size = self.element(transfer).size as i64;
-        let distance = self.builder.ins().imul_imm_u(index, size);
+        let distance = self.scaled(index, self.element(transfer).size);
         Pointer(self.builder.ins().iadd(self.arrays[transfer.array.as_u32() as usize], distance), 0)
     }
 

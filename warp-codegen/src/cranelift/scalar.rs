@@ -93,7 +93,7 @@ impl Translator<'_> {
     pub fn scalar_prim(&mut self, prim: Prim, ty: Scalar, args: &[ir::Value]) -> ir::Value {
         let (a, ins) = (args[0], self.builder.ins());
         match prim {
-            Prim::Not if ty == Scalar::Bool => ins.icmp_imm_u(IntCC::Equal, a, 0),
+            Prim::Not if ty == Scalar::Bool => ins.bxor_imm_u(a, 1),
             Prim::Div if ty.is_int() => self.divide(ty, a, args[1]),
             Prim::CountOnes => ins.popcnt(a),
             Prim::LeadingZeros => ins.clz(a),

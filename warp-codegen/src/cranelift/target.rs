@@ -52,11 +52,10 @@ impl Target {
         let mut flags = settings::builder();
         let verifies = if cfg!(debug_assertions) { "true" } else { "false" };
         for (name, value) in [
-            ("opt_level", "speed"),
+            // The IR is optimised already. Cranelift's optimiser would move each operation to its
+            // first use, which undoes hoisting and interleaving: that measured 10 to 40% slower.
+            ("opt_level", "none"),
             ("enable_verifier", verifies),
-            // The vectoriser has hoisted and forwarded already, and knows more.
-            ("enable_licm", "false"),
-            ("enable_alias_analysis", "false"),
             ("enable_probestack", "true"),
             ("probestack_strategy", "inline"),
             ("unwind_info", "false"),

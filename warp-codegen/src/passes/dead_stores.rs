@@ -5,19 +5,26 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::ir::{Address, ArrayId, Block, Function, Op};
 
+/// One leaf of every element of an array.
+type Column = (ArrayId, usize);
+
 /// See the module. Nothing reads the arrays in `discarded` after the launch.
 pub fn remove_dead_stores(function: &mut Function, discarded: &[ArrayId]) {
-    sweep(&mut function.body, &mut discarded.iter().copied().collect());
+    let leaves = |array: ArrayId| function.signature.arrays[array].element.leaves.len();
+    let columns = discarded.iter().flat_map(|&array| (0..leaves(array)).map(move |leaf| (array, leaf)));
+    let mut unread = columns.collect();
+    sweep(&mut function.body, &mut unread);
 }
 
-/// Walks backwards. `unread` holds the discarded arrays that nothing later loads from.
-fn sweep(block: &mut Block, unread: &mut FxHashSet<ArrayId>) {
-    let mut overwritten: FxHashMap<ArrayId, FxHashSet<Address>> = FxHashMap::default();
+/// Walks backwards. `unread` holds the discarded columns that nothing later loads from.
+fn sweep(block: &mut Block, unread: &mut FxHashSet<Column>) {
+    let mut overwritten: FxHashMap<Column, FxHashSet<Address>> = FxHashMap::default();
     block.insts.reverse();
     block.insts.retain_mut(|inst| {
         if let Some(address) = inst.op.written() {
-            let later = overwritten.entry(address.array).or_default();
-            let is_dead = unread.contains(&address.array) || later.contains(address);
+            let column = (address.array, address.leaf);
+            let later = overwritten.entry(column).or_default();
+            let is_dead = unread.contains(&column) || later.contains(address);
             if matches!(inst.op, Op::Store { .. }) {
                 later.insert(address.clone());
             }
@@ -26,8 +33,8 @@ fn sweep(block: &mut Block, unread: &mut FxHashSet<ArrayId>) {
         // The loads of a region count before its writes, as a loop comes round again.
         inst.op.walk(&mut |op| {
             if let Op::Load { address, .. } = op {
-                unread.remove(&address.array);
-                overwritten.remove(&address.array);
+                unread.remove(&(address.array, address.leaf));
+                overwritten.remove(&(address.array, address.leaf));
             }
         });
         for inner in inst.op.blocks_mut() {

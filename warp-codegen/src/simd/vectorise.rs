@@ -1,6 +1,6 @@
 //! The vectoriser's state, its loop over the groups of a span, and its straight-line code.
 
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -26,6 +26,8 @@ pub(super) struct Vectoriser<'a> {
     /// The index of the group's first thread along the last axis.
     pub group: Reg,
     pub ends: Ends,
+    /// The values that anything reads.
+    pub used: EntitySet<Value>,
     /// Where each slot lies in its trail's record.
     pub slots: FxHashMap<Slot, usize>,
     pub totals: Vec<Total>,
@@ -49,6 +51,11 @@ pub fn vectorise(
         let none = emit.zero(RegType { scalar: Scalar::Bool, varying: true });
         emit.var(none)
     });
+    let mut used = EntitySet::new();
+    function.body.walk(&mut |op| {
+        used.extend(op.operands(&function.values));
+        used.extend(op.blocks().iter().flat_map(|block| block.yields.iter().copied()));
+    });
     let next_group = emit.var(start);
     emit.open();
     let mut vectoriser = Vectoriser {
@@ -59,6 +66,7 @@ pub fn vectorise(
         regs: SecondaryMap::new(),
         group: emit.get(next_group),
         ends: Ends::new(&mut emit, start, end),
+        used,
         slots: FxHashMap::default(),
         totals: Vec::new(),
         wrote_nan,
