@@ -37,14 +37,18 @@ fn thousand_plain(bencher: Bencher) {
 #[divan::bench]
 fn thousand_recorded(bencher: Bencher) {
     let (x, mut state) = arrays();
-    bencher.counter(ItemsCount::new(LAUNCHES)).bench_local(|| Tape::new().record(|| chain(&x, &mut state)).unwrap());
+    bencher
+        .counter(ItemsCount::new(LAUNCHES))
+        .bench_local(|| Tape::new().record(|| chain(&x, &mut state)).unwrap());
 }
 
 #[divan::bench]
 fn thousand_backward(bencher: Bencher) {
     let ((x, mut state), mut tape) = (arrays(), Tape::new());
     tape.record(|| chain(&x, &mut state)).unwrap();
-    bencher.counter(ItemsCount::new(LAUNCHES)).bench_local(|| tape.backward_with(&state[0], &x).unwrap());
+    bencher
+        .counter(ItemsCount::new(LAUNCHES))
+        .bench_local(|| tape.backward_with(&state[0], &x).unwrap());
 }
 
 fn main() {

@@ -86,7 +86,8 @@ fn fit(points: &[Vec3], partners: &[Vec3]) -> wp::Result<Pose> {
 
 /// A vector of independent normal draws.
 fn gaussian(rng: &mut fastrand::Rng) -> Vec3 {
-    let draw = |_| (-2.0 * (1.0 - rng.f32()).ln()).sqrt() * (std::f32::consts::TAU * rng.f32()).cos();
+    let draw =
+        |_| (-2.0 * (1.0 - rng.f32()).ln()).sqrt() * (std::f32::consts::TAU * rng.f32()).cos();
     Vec3::from_array(std::array::from_fn(draw))
 }
 
@@ -100,14 +101,23 @@ fn run(options: Options) -> Result<(), Box<dyn Error>> {
     let mut rng = fastrand::Rng::with_seed(options.seed);
     let rotation = Quat::from_axis_angle(gaussian(&mut rng).normalize(), 0.6 + rng.f32());
     let truth = Pose { rotation, translation: gaussian(&mut rng).normalize() * 0.8 };
-    let displaced: Vec<_> = original.iter().map(|&p| truth.apply(p) + gaussian(&mut rng) * NOISE).collect();
+    let displaced: Vec<_> =
+        original.iter().map(|&p| truth.apply(p) + gaussian(&mut rng) * NOISE).collect();
 
     let found = fit(&original, &displaced)?;
     let angle = found.rotation.angle_between(truth.rotation).to_degrees();
-    println!("rotation error {angle:.4} degrees, of {:.1}", truth.rotation.angle_between(Quat::IDENTITY).to_degrees());
-    println!("translation error {:.5}, of {:.1}", found.translation.distance(truth.translation), truth.translation.length());
+    println!(
+        "rotation error {angle:.4} degrees, of {:.1}",
+        truth.rotation.angle_between(Quat::IDENTITY).to_degrees()
+    );
+    println!(
+        "translation error {:.5}, of {:.1}",
+        found.translation.distance(truth.translation),
+        truth.translation.length()
+    );
 
-    let restored: Vec<_> = displaced.iter().map(|&p| found.rotation.conjugate() * (p - found.translation)).collect();
+    let restored: Vec<_> =
+        displaced.iter().map(|&p| found.rotation.conjugate() * (p - found.translation)).collect();
     picture::before_and_after(&original, [&displaced, &restored]).save(&options.out)?;
     println!("wrote {}", options.out.display());
     Ok(())

@@ -139,7 +139,8 @@ impl CpuKernel {
 fn choose_lanes(function: &Function) -> usize {
     const LARGE: usize = 1000;
     let shapes = LaneShapes::of(function, Speculate::Yes);
-    let gathers = |op: &Op| op.address().is_some_and(|at| shapes.shape(at.indices[0]) == Lanes::Varying);
+    let gathers =
+        |op: &Op| op.address().is_some_and(|at| shapes.shape(at.indices[0]) == Lanes::Varying);
     if function.values.count() > LARGE || function.body.any(&gathers) { 4 } else { 8 }
 }
 

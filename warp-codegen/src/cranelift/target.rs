@@ -30,17 +30,24 @@ pub type Entry = unsafe extern "C" fn(
 pub struct Target(OwnedTargetIsa);
 
 impl Target {
-    /// This processor, with every extension that it has.
+    /// This processor, with every extension that it has. `WP_CPU=baseline` leaves them all out,
+    /// which on x86-64 means SSE2.
     pub fn host() -> Result<Self, Error> {
         static HOST: LazyLock<Result<Target, Error>> = LazyLock::new(|| {
-            Target::from_builder(cranelift_native::builder().map_err(unsupported)?)
+            let has_extensions = match std::env::var("WP_CPU").as_deref() {
+                Err(_) | Ok("cranelift") => true,
+                Ok("baseline") => false,
+                Ok(other) => {
+                    return Err(unsupported(format!(
+                        "WP_CPU is `{other}`, not `cranelift` or `baseline`"
+                    )));
+                }
+            };
+            Target::from_builder(
+                cranelift_native::builder_with_options(has_extensions).map_err(unsupported)?,
+            )
         });
         HOST.clone()
-    }
-
-    /// This processor's architecture with no extensions: on x86-64, only SSE2.
-    pub fn baseline() -> Result<Self, Error> {
-        Self::from_builder(cranelift_native::builder_with_options(false).map_err(unsupported)?)
     }
 
     /// Another architecture, whose code can be generated but not run.

@@ -95,7 +95,8 @@ impl<'a> Vectoriser<'a> {
         };
         let (state, diverges) = (column(|carried| carried.current), self.shapes.diverges(repeat));
         let vars = self.variables(&state, Some(&column(|carried| carried.init)));
-        let trips = self.used.contains(repeat.trips).then(|| self.variables(&[repeat.trips], None)[0]);
+        let trips =
+            self.used.contains(repeat.trips).then(|| self.variables(&[repeat.trips], None)[0]);
         let (zero, one, limit) =
             (self.emit.index(0), self.emit.index(1), self.operand(repeat.limit));
         let ascends = repeat.order == Order::Ascending;
@@ -138,7 +139,8 @@ impl<'a> Vectoriser<'a> {
         self.emit.branch(enters, true, body, false);
 
         self.define(&column(|carried| carried.result), &vars);
-        self.regs[repeat.trips] = if ascends { trips.map(|trips| self.emit.get(trips)) } else { Some(limit) };
+        self.regs[repeat.trips] =
+            if ascends { trips.map(|trips| self.emit.get(trips)) } else { Some(limit) };
     }
 
     /// The greatest `limit` among the lanes that run.

@@ -5,11 +5,11 @@
 //! - Integers wrap in every profile. The operator itself stays, in a branch that never runs,
 //!   because rustc infers the types of literals from it.
 
-use proc_macro2::{Span, TokenStream};
+use proc_macro2::TokenStream;
 use quote::{format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
-use syn::{Block, Expr, ExprLit, ExprParen, Lit, Signature, UnOp};
+use syn::{Block, Expr, ExprLit, ExprParen, Ident, Lit, Signature, UnOp};
 
 use super::operators::{binary_operator, unary_operator};
 
@@ -78,13 +78,9 @@ fn hoist_indices(place: &mut Expr, lets: &mut Vec<TokenStream>) {
         Expr::Unary(unary) => hoist_indices(&mut unary.expr, lets),
         Expr::Index(index) => {
             hoist_indices(&mut index.expr, lets);
-            let name = format_ident!(
-                "index{}",
-                lets.len(),
-                span = Span::mixed_site().located_at(index.index.span())
-            );
-            let value = std::mem::replace(&mut *index.index, Expr::Verbatim(quote!(#name)));
-            lets.push(quote!(let #name = #value;));
+            let Held { name, operand } = Held::new(&format!("index{}", lets.len()), &index.index);
+            let value = std::mem::replace(&mut *index.index, Expr::Verbatim(operand));
+            lets.push(quote!(let #name = (#value,);));
         }
         _ => {}
     }
@@ -113,10 +109,22 @@ impl VisitMut for Native {
     }
 }
 
+/// A one-item tuple that holds an operand, and the operand again, with the spans of the original.
+/// rustc then reports a mistake in it exactly as it does in the shadow, and so only once.
+struct Held {
+    name: Ident,
+    operand: TokenStream,
+}
+
+impl Held {
+    fn new(role: &str, original: &Expr) -> Self {
+        let (first, last) = super::ends(&quote!(#original));
+        let name = format_ident!("__wp_{role}", span = first);
+        Self { operand: quote_spanned!(last=> #name.0), name }
+    }
+}
+
 fn rewrite(expr: &mut Expr) -> Option<TokenStream> {
-    let temporary = |name, like: &Expr| {
-        syn::Ident::new(name, Span::mixed_site().located_at(super::ends(&quote!(#like)).0))
-    };
     let mut indices = Vec::new();
     match expr {
         Expr::Cast(cast) => {
@@ -125,45 +133,44 @@ fn rewrite(expr: &mut Expr) -> Option<TokenStream> {
         }
         Expr::Assign(assign) => {
             hoist_indices(&mut assign.left, &mut indices);
-            let (place, value, right) =
-                (&assign.left, &assign.right, temporary("right", &assign.right));
+            let (place, op, value) = (&assign.left, assign.eq_token, &assign.right);
+            let Held { name, operand } = Held::new("right", value);
             (!indices.is_empty())
-                .then(|| quote!({ let #right = #value; #(#indices)* #place = #right; }))
+                .then(|| quote!({ let #name = (#value,); #(#indices)* #place #op #operand; }))
         }
         Expr::Unary(unary) => {
             let (op, value, span) = (unary.op, &unary.expr, unary.op.span());
             let method =
                 unary_operator(&op).filter(|operator| operator.may_overflow())?.apply_method(span);
-            let operand = temporary("operand", value);
+            let Held { name, operand } = Held::new("operand", value);
             let apply =
                 quote_spanned!(span=> ::wp::__private::Operand::of(&#operand).#method(#operand));
-            Some(
-                quote!((match (#value,) { (#operand,) => if false { #op #operand } else { #apply } })),
-            )
+            Some(quote!((match (#value,) { #name => if false { #op #operand } else { #apply } })))
         }
         Expr::Binary(binary) => {
             let (op, span) = (binary.op, binary.op.span());
             let operator = binary_operator(&op)?;
             let wraps =
                 operator.may_overflow() && !is_float(&binary.left) && !is_float(&binary.right);
-            let (left, right) =
-                (temporary("left", &binary.left), temporary("right", &binary.right));
+            let Held { name: left_name, operand: left } = Held::new("left", &binary.left);
+            let Held { name: right_name, operand: right } = Held::new("right", &binary.right);
             let (value, method) = (&binary.right, operator.apply_method(span));
             if !operator.assigns {
-                let apply = quote_spanned!(span=> ::wp::__private::Operands::of(&#left, &#right).#method(#left, #right));
                 let first = &binary.left;
-                return wraps.then(|| quote!((match (#first, #value) { (#left, #right) => if false { #left #op #right } else { #apply } })));
+                let apply = quote_spanned!(span=> ::wp::__private::Operands::of(&#left, &#right).#method(#left, #right));
+                let choice = quote!(if false { #left #op #right } else { #apply });
+                return wraps.then(|| quote!((match ((#first,), (#value,)) { (#left_name, #right_name) => #choice })));
             }
             hoist_indices(&mut binary.left, &mut indices);
             let place = &binary.left;
             let apply = quote_spanned!(span=> ::wp::__private::Operands::of(&*#left, &#right).#method(#left, #right));
             let update = match wraps {
                 true => {
-                    quote!(if false { #place #op #right; } else { let #left = &mut #place; #apply; })
+                    quote!(if false { #place #op #right; } else { let #left_name = (&mut #place,); #apply; })
                 }
                 false => quote!(#place #op #right;),
             };
-            Some(quote!({ let #right = #value; #(#indices)* #update }))
+            Some(quote!({ let #right_name = (#value,); #(#indices)* #update }))
         }
         _ => None,
     }

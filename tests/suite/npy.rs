@@ -1,0 +1,111 @@
+//! `.npy` files. Those in `tests/data` were written by NumPy.
+
+use wp::prelude::*;
+
+use crate::support::{assert_error, zeros};
+
+fn data(name: &str) -> String {
+    format!("tests/data/{name}.npy")
+}
+
+fn load_bytes<T: Value>(bytes: &[u8]) -> wp::Result<Array<T>> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, bytes).unwrap();
+    Array::load_npy(&file)
+}
+
+#[test]
+fn every_layout_gives_the_same_array() {
+    let want: Vec<_> = (0..24).map(|k| k as f32).collect();
+    for name in ["plain", "fortran_big_endian", "version_2"] {
+        let numbers = Array::<f32>::load_npy(data(name)).unwrap();
+        assert_eq!((numbers.shape(), numbers.to_vec().unwrap()), (&[2, 4, 3][..], want.clone()));
+        let vectors = Array::<Vec3>::load_npy(data(name)).unwrap();
+        assert_eq!(
+            (vectors.shape(), vectors.get([1, 2]).unwrap()),
+            (&[2, 4][..], Vec3::new(18.0, 19.0, 20.0))
+        );
+        assert_eq!(
+            Array::<Matrix<f32, 4, 3>>::load_npy(data(name)).unwrap().get(1).unwrap()[[2, 1]],
+            19.0
+        );
+    }
+    assert_eq!(
+        Array::<bool>::load_npy(data("flags")).unwrap().to_vec().unwrap(),
+        [false, true, true]
+    );
+    assert_eq!(Array::<i64>::load_npy(data("scalar")).unwrap().get([]).unwrap(), -5);
+}
+
+#[test]
+fn a_saved_file_has_numpys_header_and_data() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    Array::<Vec3>::load_npy(data("plain")).unwrap().save_npy(&file).unwrap();
+    let (saved, original) = (std::fs::read(&file).unwrap(), std::fs::read(data("plain")).unwrap());
+    assert_eq!(saved[saved.len() - 96..], original[original.len() - 96..]);
+    let header = String::from_utf8_lossy(&saved).replace(' ', "");
+    assert!(
+        ["'descr':'<f4'", "'fortran_order':False", "'shape':(2,4,3"]
+            .iter()
+            .all(|part| header.contains(part)),
+        "{header}"
+    );
+
+    for shape in [&[][..], &[0, 2], &[3]] {
+        Array::full(shape, Quatd::IDENTITY).unwrap().save_npy(&file).unwrap();
+        let loaded = Array::<Quatd>::load_npy(&file).unwrap();
+        assert_eq!(
+            (loaded.shape(), loaded.to_vec().unwrap()),
+            (shape, vec![Quatd::IDENTITY; loaded.len()])
+        );
+    }
+}
+
+#[test]
+fn a_file_of_another_type_names_both() {
+    assert_error(Array::<f64>::load_npy(data("plain")), &["plain.npy", "'<f4'", "'<f8'"]);
+    assert_error(Array::<Vec2>::load_npy(data("plain")), &["[2, 4, 3]", "end in [2]"]);
+    assert_error(Array::<f32>::load_npy(data("structured")), &["structured"]);
+    assert_error(Array::<f32>::load_npy(data("missing")), &["missing.npy"]);
+    assert_error(zeros::<(u8, f32)>(1).save_npy(data("unwritten")), &["(u8, f32)", "one type"]);
+}
+
+#[test]
+fn a_truncated_file_is_an_error_wherever_it_ends() {
+    let whole = std::fs::read(data("plain")).unwrap();
+    for len in 0..whole.len() {
+        assert_error(
+            load_bytes::<f32>(&whole[..len]),
+            &[if len < 6 { "not a .npy" } else { "truncated" }],
+        );
+    }
+}
+
+#[test]
+fn a_false_header_is_refused_without_allocating() {
+    let with_shape = |shape: &str| {
+        let text = format!("{{'descr': '<f4', 'fortran_order': False, 'shape': {shape}}}\n");
+        load_bytes::<f32>(
+            &[b"\x93NUMPY\x01\x00", &(text.len() as u16).to_le_bytes()[..], text.as_bytes()]
+                .concat(),
+        )
+    };
+    assert_error(with_shape("(1000000000000,)"), &["truncated", "4000000000000 bytes"]);
+    assert_error(with_shape("(4294967296, 4294967296)"), &["too large"]);
+    assert_error(with_shape(&"(".repeat(2000)), &["damaged"]);
+    assert_error(load_bytes::<f32>(b"\x93NUMPY\x02\x00\xff\xff\xff\xff"), &["4294967295 bytes"]);
+}
+
+#[test]
+fn no_damage_to_a_header_panics() {
+    let (whole, mut rng) =
+        (std::fs::read(data("fortran_big_endian")).unwrap(), fastrand::Rng::with_seed(1));
+    for _ in 0..1000 {
+        let mut damaged = whole.clone();
+        damaged[rng.usize(6..80)] =
+            if rng.bool() { rng.u8(..) } else { rng.choice(*b"019-,x('").unwrap() };
+        if let Ok(array) = load_bytes::<f32>(&damaged) {
+            assert!(array.len() <= 24);
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! What the tests share.
+
+use std::fmt::Debug;
+
+use wp::Result;
+use wp::prelude::*;
+
+pub fn array<T: Value>(values: &[T]) -> Array<T> {
+    Array::from_slice(values).unwrap()
+}
+
+pub fn input<T: Value>(values: &[T]) -> Array<T> {
+    array(values).requires_grad()
+}
+
+pub fn zeros<T: Value>(len: usize) -> Array<T> {
+    Array::zeros(len).unwrap()
+}
+
+/// Numbers from -1 to 1.
+pub fn random(len: usize, seed: u64) -> Vec<f64> {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    (0..len).map(|_| 2.0 * rng.f64() - 1.0).collect()
+}
+
+#[track_caller]
+pub fn assert_close(got: &[f64], want: &[f64], tolerance: f64) {
+    let is_close =
+        |(got, want): (&f64, &f64)| (got - want).abs() <= tolerance * want.abs().max(1.0);
+    assert!(
+        got.len() == want.len() && got.iter().zip(want).all(is_close),
+        "got {got:?}\nwant {want:?}"
+    );
+}
+
+/// Asserts that `result` is an error whose message has each of `parts`.
+#[track_caller]
+pub fn assert_error<T>(result: Result<T>, parts: &[&str]) {
+    let message = result.err().expect("it should fail").to_string();
+    assert!(parts.iter().all(|part| message.contains(part)), "`{message}` lacks one of {parts:?}");
+}
+
+/// Compares by `Debug`, which tells the zeros apart and takes NaN to equal NaN.
+#[track_caller]
+pub fn assert_same<T: Debug>(got: T, want: T, context: impl Debug) {
+    assert_eq!(format!("{got:?}"), format!("{want:?}"), "for {context:?}");
+}
+
+#[wp::kernel]
+pub fn total(y: &Array<f64>, loss: &mut Array<f64>) {
+    loss[0] += y[wp::tid()];
+}
+
+/// Records `compute`, and returns the sum of its result and that sum's gradient by each of `wrt`.
+pub fn sum_and_gradient(
+    wrt: &[&Array<f64>],
+    compute: impl FnOnce() -> Result<Array<f64>>,
+) -> (f64, Vec<f64>) {
+    let (mut tape, mut loss) = (Tape::new(), zeros(1));
+    tape.record(|| {
+        compute().and_then(|y| wp::launch(y.len(), total(&y.reshape(y.len())?, &mut loss)))
+    })
+    .unwrap();
+    let gradients = tape.backward(&loss).unwrap();
+    (
+        loss.item().unwrap(),
+        wrt.iter().flat_map(|x| gradients.wrt(x).unwrap().to_vec().unwrap()).collect(),
+    )
+}
+
+/// The gradient of `f` by central differences of fourth order.
+pub fn finite_differences(x: &[f64], f: impl Fn(&[f64]) -> f64) -> Vec<f64> {
+    const STEP: f64 = 1e-6;
+    let slope = |k: usize| {
+        let at = |steps: f64| {
+            let mut moved = x.to_vec();
+            moved[k] += steps * STEP;
+            f(&moved)
+        };
+        (8.0 * (at(1.0) - at(-1.0)) - (at(2.0) - at(-2.0))) / (12.0 * STEP)
+    };
+    (0..x.len()).map(slope).collect()
+}
+
+/// Defines a `#[func]` of one argument, and checks that a kernel which calls it gives what rustc's
+/// build of it gives, for each input.
+macro_rules! agrees_with_rustc {
+    ($inputs:expr, |$x:tt: $input:ty| -> $output:ty $body:block) => {{
+        #[wp::func]
+        fn subject($x: $input) -> $output $body
+
+        #[wp::kernel]
+        fn apply(x: &wp::Array<$input>, y: &mut wp::Array<$output>) {
+            y[wp::tid()] = subject(x[wp::tid()]);
+        }
+
+        let inputs: Vec<$input> = $inputs.into_iter().collect();
+        let mut y = crate::support::zeros(inputs.len());
+        wp::launch(inputs.len(), apply(&crate::support::array(&inputs), &mut y)).unwrap();
+        for (got, input) in y.to_vec().unwrap().into_iter().zip(inputs) {
+            crate::support::assert_same(got, subject(input), input);
+        }
+    }};
+}
+
+/// Defines a `#[func]` from `N` numbers to one, and checks a kernel's value against rustc's and its
+/// gradient against finite differences, at each point.
+macro_rules! has_right_gradient {
+    ($points:expr, |$x:tt: [f64; $n:literal]| $body:expr) => {{
+        #[wp::func]
+        fn subject($x: [f64; $n]) -> f64 {
+            $body
+        }
+
+        #[wp::kernel]
+        fn apply(x: &wp::Array<[f64; $n]>, y: &mut wp::Array<f64>) {
+            y[wp::tid()] = subject(x[wp::tid()]);
+        }
+
+        let points: Vec<[f64; $n]> = $points.into_iter().collect();
+        let (x, mut y, mut tape) =
+            (crate::support::input(&points), crate::support::zeros(points.len()), wp::Tape::new());
+        tape.record(|| wp::launch(points.len(), apply(&x, &mut y))).unwrap();
+        let gradients =
+            tape.backward_with(&y, &wp::Array::full(points.len(), 1.0).unwrap()).unwrap();
+        let slopes = gradients.wrt(&x).unwrap().to_vec().unwrap();
+        for ((point, value), slope) in points.into_iter().zip(y.to_vec().unwrap()).zip(slopes) {
+            crate::support::assert_close(&[value], &[subject(point)], 1e-11);
+            let want =
+                crate::support::finite_differences(&point, |at| subject(at.try_into().unwrap()));
+            crate::support::assert_close(&slope, &want, 1e-7);
+        }
+    }};
+}
+
+/// Eleven points, so that a launch has whole groups and a tail.
+pub fn points<const N: usize>() -> Vec<[f64; N]> {
+    random(11 * N, N as u64).as_chunks().0.to_vec()
+}
+
+pub(crate) use {agrees_with_rustc, has_right_gradient};

@@ -1,0 +1,80 @@
+//! Tests of the compiler on IR that is built by hand.
+
+mod folding;
+mod passes;
+mod targets;
+mod verifier;
+
+use std::sync::Arc;
+
+use wp_codegen::ir::{Address, ArrayId, Builder, Element, Function, Scalar, Signature, Value};
+
+/// A function over one axis, with arrays `x` and `y` of `element`.
+fn function(element: &Element, body: impl FnOnce(&mut Builder, Value, [ArrayId; 2])) -> Function {
+    let mut signature = Signature::new("test", 1, "test.rs", 1);
+    let arrays = ["x", "y"].map(|name| signature.add_array(name, element.clone(), 1));
+    let mut build = Builder::new(Arc::new(signature));
+    let thread = build.thread()[0];
+    body(&mut build, thread, arrays);
+    build.finish()
+}
+
+fn of_floats(body: impl FnOnce(&mut Builder, Value, [ArrayId; 2])) -> Function {
+    function(&Element::scalar(Scalar::F32), body)
+}
+
+fn at(array: ArrayId, index: Value) -> Address {
+    Address { array, indices: [index].into_iter().collect(), leaf: 0 }
+}
+
+use Scalar::*;
+const SCALARS: [Scalar; 11] = [Bool, I8, I16, I32, I64, U8, U16, U32, U64, F32, F64];
+
+/// Every primitive, with the types of each list of operands that it takes.
+fn primitives() -> Vec<(wp_codegen::ir::Prim, Vec<Scalar>)> {
+    use wp_codegen::ir::MathFn;
+    use wp_codegen::ir::Prim::*;
+    let plain = [
+        Add,
+        Sub,
+        Mul,
+        Div,
+        Rem,
+        Neg,
+        Abs,
+        Min,
+        Max,
+        Fma,
+        AbsorbingMul,
+        AbsorbingFma,
+        And,
+        Or,
+        Xor,
+        Not,
+        Shl,
+        Shr,
+        CountOnes,
+        LeadingZeros,
+        TrailingZeros,
+        Eq,
+        Ne,
+        Lt,
+        Le,
+        Select,
+        Sqrt,
+        Floor,
+        Ceil,
+        Trunc,
+        RoundEven,
+        Copysign,
+    ];
+    let all = plain
+        .into_iter()
+        .chain(SCALARS.map(Cast))
+        .chain(SCALARS.map(Bitcast))
+        .chain(MathFn::ALL.iter().map(|&f| Math(f)));
+    let operands = |ty| [vec![ty], vec![ty; 2], vec![ty; 3], vec![Bool, ty, ty]];
+    let candidates =
+        all.flat_map(|prim| SCALARS.into_iter().flat_map(operands).map(move |types| (prim, types)));
+    candidates.filter(|(prim, types)| prim.result_type(types).is_some()).collect()
+}

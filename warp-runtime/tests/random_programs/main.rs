@@ -1,0 +1,191 @@
+//! Random programs, with nested loops, early exits, in-place writes, scatters and odd sizes, go
+//! through the whole compiler and the tape, and are compared with an independent interpreter.
+//!
+//! `WP_SEEDS=1000..2000` runs other programs than the default ones.
+
+mod generate;
+mod oracle;
+mod program;
+mod text;
+
+use std::mem::MaybeUninit;
+use std::sync::{Arc, Mutex};
+
+use fastrand::Rng;
+use wp_codegen::frontend::{Argument, Body, Type};
+use wp_codegen::ir::Scalar;
+use wp_runtime::{Arguments, Device, Kernel, KernelCache, RawArray, RawTape, Result, Shape};
+
+use crate::oracle::{Dual, Machine};
+use crate::program::{ARRAYS, Array, Program};
+
+/// The program that is being compiled. A kernel's definition is a plain function.
+static CURRENT: Mutex<Option<Arc<Program>>> = Mutex::new(None);
+
+fn current() -> Arc<Program> {
+    CURRENT.lock().unwrap().clone().unwrap()
+}
+
+fn describe(list: &mut Vec<Argument>) {
+    let program = current();
+    let element = Type::List(Arc::new(Type::Scalar(text::float_type(&program))), program.width);
+    for array in ARRAYS {
+        let is_writable = !matches!(array, Array::Points | Array::Table);
+        list.push(Argument::Array { element: element.clone(), rank: 0, is_writable });
+    }
+    list.push(Argument::Array { element: Type::Scalar(Scalar::I32), rank: 0, is_writable: false });
+    list.push(Argument::Value(Type::Scalar(Scalar::U64)));
+}
+
+/// Makes and reads the arrays of one program.
+struct Arrays<'a>(&'a Program);
+
+impl Arrays<'_> {
+    fn upload(&self, values: &[f64], shape: &[usize]) -> Result<RawArray> {
+        fn typed<T: Copy, const WIDTH: usize>(values: &[T]) -> Result<RawArray> {
+            RawArray::from_slice(Device::current()?, values.as_chunks::<WIDTH>().0)
+        }
+        fn sized<T: Copy>(values: &[T], width: usize) -> Result<RawArray> {
+            [typed::<T, 1>, typed::<T, 2>, typed::<T, 3>, typed::<T, 4>, typed::<T, 5>][width - 1](
+                values,
+            )
+        }
+        let singles: Vec<_> = values.iter().map(|&value| value as f32).collect();
+        let mut array = if self.0.is_single {
+            sized(&singles, self.0.width)
+        } else {
+            sized(values, self.0.width)
+        }?;
+        array.reshape(shape.into())?;
+        Ok(array)
+    }
+
+    fn download(&self, array: &RawArray) -> Result<Vec<f64>> {
+        fn typed<T: Copy + Into<f64>>(array: &RawArray, len: usize) -> Result<Vec<f64>> {
+            let mut values = vec![MaybeUninit::<T>::uninit(); len];
+            array.read(0, &mut values)?;
+            // SAFETY: `read` has initialised them.
+            Ok(values.into_iter().map(|value| unsafe { value.assume_init() }.into()).collect())
+        }
+        let len = array.count() * self.0.width;
+        if self.0.is_single { typed::<f32>(array, len) } else { typed::<f64>(array, len) }
+    }
+}
+
+fn dot(a: &[f64], b: impl IntoIterator<Item = f64>) -> (f64, f64) {
+    a.iter().zip(b).fold((0.0, 0.0), |(sum, size), (a, b)| (sum + a * b, size + (a * b).abs()))
+}
+
+/// Launches a program twice in a row. Returns false if rounding leaves its result in doubt.
+fn check(seed: u64) -> Result<bool> {
+    let mut rng = Rng::with_seed(seed);
+    let program = Arc::new(generate::program(&mut rng));
+    // Enough threads for several workers come near some tie, which only `f64` can stand.
+    let threads = if !program.is_single && rng.usize(..4) == 0 {
+        rng.usize(3000..9000)
+    } else {
+        rng.usize(1..70)
+    };
+    let (param, links): (_, Vec<_>) =
+        (rng.usize(1..=6), (0..threads).map(|_| rng.i32(0..threads as i32)).collect());
+    let tracked = ARRAYS.map(|_| rng.usize(..4) > 0);
+    let shapes = ARRAYS.map(|array| array.shape(threads));
+    let mut numbers = || {
+        shapes.each_ref().map(|shape| {
+            (0..shape.iter().product::<usize>() * program.width)
+                .map(|_| f64::from(2.0 * rng.f32() - 1.0))
+                .collect::<Vec<_>>()
+        })
+    };
+    let (values, directions, seeds) = (numbers(), numbers(), numbers());
+
+    let dual = |k: usize| {
+        values[k]
+            .iter()
+            .zip(&directions[k])
+            .map(|(&v, &d)| Dual(v, if tracked[k] { d } else { 0.0 }))
+            .collect()
+    };
+    let (width, arrays) = (program.width, std::array::from_fn(dual));
+    let mut oracle =
+        Machine { width, threads, param, links: &links, arrays, closest_call: 1.0, steepest: 1.0 };
+    (0..2).for_each(|_| oracle.run(&program));
+    let tolerance = oracle.steepest * if program.is_single { 1e-5 } else { 1e-11 };
+    if oracle.closest_call < tolerance || tolerance > 2e-3 {
+        return Ok(false);
+    }
+
+    *CURRENT.lock().unwrap() = Some(program.clone());
+    let cache = Box::leak(Box::new(KernelCache::new()));
+    let kernel = Kernel { cache, define: || Body::Source(text::definition(&current())), describe };
+    let (io, links, grid) =
+        (Arrays(&program), RawArray::from_slice(Device::current()?, &links)?, Shape::from(threads));
+    let mut inputs =
+        (0..ARRAYS.len()).map(|k| io.upload(&values[k], &shapes[k])).collect::<Result<Vec<_>>>()?;
+    inputs
+        .iter_mut()
+        .zip(tracked)
+        .filter(|&(_, is_tracked)| is_tracked)
+        .for_each(|(input, _)| input.require_grad());
+    let run = |mut arrays: Vec<RawArray>| {
+        for _ in 0..2 {
+            let mut args = Arguments::new(&grid);
+            arrays.iter_mut().for_each(|array| args.push_array_mut(array));
+            args.push_array(&links);
+            args.push_bits(param as u64);
+            // SAFETY: these are the arguments that `describe` lists.
+            unsafe { wp_runtime::launch(kernel, &mut args) }?;
+        }
+        Result::<_>::Ok(arrays)
+    };
+    let mut tape = RawTape::default();
+    let (plain, recorded) = (run(inputs.clone())?, tape.record(|| run(inputs.clone()))?);
+
+    for k in Array::Own as usize..ARRAYS.len() {
+        let (array, want) = (ARRAYS[k], &oracle.arrays[k]);
+        for got in [io.download(&plain[k])?, io.download(&recorded[k])?] {
+            for (position, (got, want)) in got.iter().zip(want).enumerate() {
+                let bound = tolerance
+                    * (1.0 + want.0.abs())
+                    * if array == Array::Sums { 10.0 } else { 1.0 };
+                assert!(
+                    (got - want.0).abs() <= bound,
+                    "seed {seed}: {array:?}[{position}] is {got}, not {}\n{program:?}",
+                    want.0
+                );
+            }
+        }
+        let seed_array = io.upload(&seeds[k], &shapes[k])?;
+        // SAFETY: all the float arrays have one element type.
+        let gradients = match unsafe { tape.backward(&recorded[k], &seed_array) } {
+            Err(error) if error.to_string().contains("was not computed") => continue,
+            other => other?,
+        };
+        let (want, size) = dot(&seeds[k], want.iter().map(|dual| dual.1));
+        let mut got = 0.0;
+        for input in (0..ARRAYS.len()).filter(|&input| tracked[input]) {
+            got += dot(&directions[input], io.download(&gradients.wrt(&inputs[input])?)?).0;
+        }
+        assert!(
+            (got - want).abs() <= tolerance * (1.0 + size),
+            "seed {seed}: the slope of {array:?} is {got}, not {want}\n{program:?}"
+        );
+    }
+    Ok(true)
+}
+
+#[test]
+fn random_programs_match_the_interpreter() {
+    let range = std::env::var("WP_SEEDS").unwrap_or_else(|_| "0..150".to_owned());
+    let (start, end) = range.split_once("..").expect("WP_SEEDS is like 0..100");
+    let seeds = start.parse().unwrap()..end.parse::<u64>().unwrap();
+    let checked = seeds
+        .clone()
+        .filter(|&seed| check(seed).unwrap_or_else(|error| panic!("seed {seed}: {error}")))
+        .count();
+    println!("checked {checked} of {} programs", seeds.clone().count());
+    assert!(
+        checked * 10 >= seeds.count() * 8,
+        "only {checked} programs were well enough conditioned"
+    );
+}
