@@ -47,3 +47,8 @@ pub mod __private {
         };
     }
 }
+
+/// Runs the examples of the manual.
+#[cfg(doctest)]
+#[doc = concat!(include_str!("../docs/kernels.md"), include_str!("../docs/gradients.md"))]
+struct Manual;
