@@ -4,6 +4,7 @@
 extern crate self as wp;
 
 mod array;
+mod graph;
 mod launch;
 mod math;
 pub mod ops;
@@ -14,13 +15,14 @@ mod value;
 mod witness;
 
 pub use array::{Array, ArrayIndex};
+pub use graph::{Graph, State, capture};
 pub use launch::{Argument, Arguments, Launch, launch};
 pub use math::*;
 pub use scalar::{Float, Scalar, Signed};
 pub use tape::{Gradients, Tape};
 pub use thread::{tid, tid2, tid3, tid4};
 pub use value::Value;
-pub use wp_macros::{Value, func, kernel};
+pub use wp_macros::{State, Value, func, kernel};
 pub use wp_runtime::{Device, Error, Inspection, Result, Shape, with_device};
 
 /// The names that most programs use.
@@ -35,6 +37,7 @@ pub mod __private {
     pub use wp_codegen::frontend::{Body, Intrinsic, RecordKind, Type, Witness};
     pub use wp_runtime::KernelCache;
 
+    pub use crate::graph::StateArrays;
     pub use crate::launch::bind;
     pub use crate::ops::dispatch::{Operand, Operands};
     pub use crate::value::record;
@@ -50,5 +53,7 @@ pub mod __private {
 
 /// Runs the examples of the manual.
 #[cfg(doctest)]
-#[doc = concat!(include_str!("../docs/kernels.md"), include_str!("../docs/gradients.md"))]
+#[doc = include_str!("../docs/kernels.md")]
+#[doc = include_str!("../docs/gradients.md")]
+#[doc = include_str!("../docs/devices.md")]
 struct Manual;

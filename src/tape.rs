@@ -34,10 +34,8 @@ impl Tape {
             );
             return Err(Error::shape("backward", cause));
         }
-        self.backward_with(
-            loss,
-            &Array::from_slice_on(loss.device(), &[T::ONE])?.reshape(loss.shape())?,
-        )
+        let seed = crate::with_device(loss.device(), || Array::full(loss.shape(), T::ONE))?;
+        self.backward_with(loss, &seed)
     }
 
     /// The gradients of the sum over all elements of `output` times `seed`, which has its shape.

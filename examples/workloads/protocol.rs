@@ -74,7 +74,7 @@ impl Case {
             let mut tape = Tape::new();
             tape.record(|| forward(&mut out))?;
             gradients = Some(tape.backward_with(&out, &seed)?);
-            Ok(())
+            seed.device().synchronize()
         };
         let start = Instant::now();
         gradient()?;
@@ -83,7 +83,7 @@ impl Case {
         let [peak_mb, data_mb] =
             [heap::stop_counting(), self.input_bytes.get()].map(|bytes| bytes as f64 / 1e6);
         let gradient_ms = best_ms(gradient)?;
-        let forward_ms = best_ms(|| forward(&mut out))?;
+        let forward_ms = best_ms(|| forward(&mut out).and_then(|()| seed.device().synchronize()))?;
 
         out.save_npy(self.results.join("out.npy"))?;
         let gradients = gradients.expect("the gradient has run");

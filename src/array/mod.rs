@@ -91,12 +91,8 @@ impl<T: Value> Array<T> {
 
     /// A copy of `values`, of rank 1.
     pub fn from_slice(values: &[T]) -> Result<Self> {
-        Self::from_slice_on(Device::current()?, values)
-    }
-
-    pub(crate) fn from_slice_on(device: Device, values: &[T]) -> Result<Self> {
         // SAFETY: the elements are copies of values of `T`.
-        Ok(unsafe { Self::from_raw(RawArray::from_slice(device, values)?) })
+        Ok(unsafe { Self::from_raw(RawArray::from_slice(Device::current()?, values)?) })
     }
 
     /// The extent along each axis.
@@ -110,7 +106,7 @@ impl<T: Value> Array<T> {
         self.raw.device()
     }
 
-    /// The same array on `device`.
+    /// The same array on `device`. Gradients flow back through the move, as through a clone.
     pub fn to(&self, device: Device) -> Result<Self> {
         Ok(Self { raw: self.raw.to(device)?, ..*self })
     }

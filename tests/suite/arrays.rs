@@ -31,7 +31,7 @@ fn the_host_indexes_cpu_arrays() {
 #[test]
 #[should_panic(expected = "index [2] is out of range for shape [2]")]
 fn a_bad_host_index_panics_as_for_a_slice() {
-    _ = array(&[1, 2])[2];
+    _ = array(&[1, 2]).to(Device::cpu()).unwrap()[2];
 }
 
 #[test]

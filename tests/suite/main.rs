@@ -1,9 +1,12 @@
 //! Tests through the public API. They run on the default device, which `WP_DEVICE` chooses.
 
 mod arrays;
+mod cuda;
+mod devices;
 mod diagnostics;
 mod faults;
 mod gradients;
+mod graphs;
 mod language;
 mod math;
 mod npy;

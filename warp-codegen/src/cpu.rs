@@ -61,17 +61,11 @@ impl CpuKernel {
     /// Prepares an optimised function.
     pub fn new(function: &Function, products: Products, target: Target) -> Self {
         let lowered = lower(function, Options { products, has_fma: target.has_fma() });
-        let mut trails = 0;
-        function.body.walk(&mut |op| {
-            if let Op::Save { slot, .. } = op {
-                trails = trails.max(slot.trail.as_u32() as usize + 1);
-            }
-        });
         Self {
             lanes: choose_lanes(&lowered.function),
             lowered,
             target,
-            trails,
+            trails: function.signature.trails.len(),
             versions: Default::default(),
             accesses: Accesses::of(function),
             work: WorkModel::of(function),

@@ -1,13 +1,15 @@
 //! The compiler of `wp`. It knows nothing of arrays' memory or of devices.
 //!
 //! ```text
-//! frontend → ir → passes → autodiff → passes → lower → simd → cranelift
+//! frontend → ir → passes → autodiff → passes → lower ─┬→ simd → cranelift
+//!                                                     └→ cuda
 //! ```
 
 pub mod analysis;
 pub mod autodiff;
 pub mod cpu;
 pub mod cranelift;
+pub mod cuda;
 mod error;
 pub mod frontend;
 pub mod ir;

@@ -3,6 +3,7 @@
 mod body;
 mod func;
 mod kernel;
+mod state;
 mod value;
 
 use proc_macro::TokenStream;
@@ -38,6 +39,14 @@ pub fn func(options: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro_derive(Value)]
 pub fn derive_value(item: TokenStream) -> TokenStream {
     value::expand(parse_macro_input!(item as DeriveInput))
+        .unwrap_or_else(syn::Error::into_compile_error)
+        .into()
+}
+
+/// Lets a struct of arrays be the state of a graph.
+#[proc_macro_derive(State)]
+pub fn derive_state(item: TokenStream) -> TokenStream {
+    state::expand(parse_macro_input!(item as DeriveInput))
         .unwrap_or_else(syn::Error::into_compile_error)
         .into()
 }

@@ -30,17 +30,16 @@ impl RawArray {
     /// An array whose bytes are all zero.
     pub fn zeroed(device: Device, shape: Shape, element_size: usize) -> Result<Self> {
         let buffer = Buffer::zeroed(device, byte_count("new array", &shape, element_size)?)?;
-        Ok(Self::new(Arc::new(buffer), shape))
+        Ok(Self::new(buffer, shape))
     }
 
     /// A copy of `values`, of rank 1.
     pub fn from_slice<T: Copy>(device: Device, values: &[T]) -> Result<Self> {
         let shape = Shape::from(values.len());
-        let mut buffer =
-            Buffer::uninitialised(device, byte_count("new array", &shape, size_of::<T>())?)?;
-        // SAFETY: the new buffer has the size of the slice.
-        unsafe { buffer.upload(values.as_ptr().cast()) }?;
-        Ok(Self::new(Arc::new(buffer), shape))
+        let bytes = byte_count("new array", &shape, size_of::<T>())?;
+        // SAFETY: that is the size of the slice.
+        let buffer = unsafe { Buffer::from_host(device, values.as_ptr().cast(), bytes) }?;
+        Ok(Self::new(buffer, shape))
     }
 
     /// The extents.
@@ -71,10 +70,9 @@ impl RawArray {
         Ok(std::mem::replace(&mut self.shape, shape))
     }
 
-    /// The same array on `device`.
+    /// The same array on `device`. To a tape it is a clone.
     pub fn to(&self, device: Device) -> Result<Self> {
-        debug_assert_eq!(device, self.device());
-        Ok(self.clone())
+        Ok(Self { buffer: self.buffer.to(device)?, ..self.clone() })
     }
 
     /// Marks the array as an input that gradients can be asked for.
@@ -114,7 +112,8 @@ impl RawArray {
                 format!("{} values do not fill an array of shape {:?}", values.len(), self.shape);
             return Err(Error::shape("copy_from_slice", cause));
         }
-        match Arc::get_mut(&mut self.buffer) {
+        let is_in_place = self.buffer.is_writable() && self.buffer.as_planned().is_none();
+        match Arc::get_mut(&mut self.buffer).filter(|_| is_in_place) {
             // SAFETY: the slice has as many elements as the buffer, which is borrowed exclusively.
             Some(buffer) => unsafe { buffer.upload(values.as_ptr().cast()) }?,
             None => self.buffer = Self::from_slice(self.device(), values)?.buffer,
@@ -126,15 +125,16 @@ impl RawArray {
     /// The address of the first element, aligned to 64 bytes, for the host to read.
     #[inline]
     pub fn host_address(&self) -> Result<*const u8> {
-        Ok(self.buffer.address())
+        Ok(self.buffer.on_host()?)
     }
 
     /// The same for the host to write, for as long as the array stays borrowed.
     pub fn host_address_mut(&mut self) -> Result<*mut u8> {
-        if Arc::get_mut(&mut self.buffer).is_none() {
-            self.buffer = Arc::new(self.buffer.duplicate()?);
+        if !self.buffer.is_writable() {
+            self.buffer = self.buffer.duplicate()?;
         }
+        let address = self.buffer.on_host()?;
         tape::note_host_write(&mut self.lineage);
-        Ok(self.buffer.address())
+        Ok(address)
     }
 }

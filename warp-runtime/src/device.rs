@@ -5,6 +5,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::LazyLock;
 
+use crate::cuda::Gpu;
 use crate::{Error, Result, memory};
 
 /// A processor and its memory. A launch runs on the device of its arrays.
@@ -14,6 +15,7 @@ pub struct Device(pub(crate) Kind);
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
     Cpu,
+    Cuda(u8),
 }
 
 thread_local! {
@@ -24,6 +26,35 @@ impl Device {
     /// The CPU.
     pub const fn cpu() -> Self {
         Self(Kind::Cpu)
+    }
+
+    /// The NVIDIA GPU with this number, counted from zero.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such GPU, or no driver or NVRTC. The message lists what was tried.
+    pub fn cuda(ordinal: usize) -> Result<Self> {
+        let too_high = |_| Error::Device(format!("there is no cuda:{ordinal}"));
+        let ordinal = ordinal.try_into().map_err(too_high)?;
+        Gpu::get(ordinal).map(|_| Self(Kind::Cuda(ordinal)))
+    }
+
+    /// Whether its memory is the host's.
+    #[inline]
+    pub(crate) fn is_host(self) -> bool {
+        !matches!(self.0, Kind::Cuda(_))
+    }
+
+    /// Waits for the work that has been launched. On the CPU there never is any.
+    ///
+    /// # Errors
+    ///
+    /// The first fault of this thread's launches that it has not been told of.
+    pub fn synchronize(self) -> Result<()> {
+        match self.0 {
+            Kind::Cuda(ordinal) => Gpu::get(ordinal)?.synchronize(),
+            _ => Ok(()),
+        }
     }
 
     /// The device that new arrays go to: the one given to [`with_device`], or else the one that
@@ -39,8 +70,12 @@ impl Device {
 
     /// Returns to the system the memory that is kept for reuse. That is never more than arrays
     /// and tapes once held at one time.
-    pub fn release_memory(self) {
-        memory::release_kept();
+    pub fn release_memory(self) -> Result<()> {
+        match self.0 {
+            Kind::Cuda(ordinal) => Gpu::get(ordinal)?.release_memory()?,
+            _ => memory::release_kept(),
+        }
+        Ok(())
     }
 }
 
@@ -62,7 +97,13 @@ impl FromStr for Device {
     fn from_str(name: &str) -> Result<Self> {
         match name {
             "cpu" => Ok(Self::cpu()),
-            _ => Err(Error::Device(format!("there is no device `{name}`; the only one is `cpu`"))),
+            "cuda" => Self::cuda(0),
+            _ if let Some(Ok(ordinal)) = name.strip_prefix("cuda:").map(str::parse) => {
+                Self::cuda(ordinal)
+            }
+            _ => Err(Error::Device(format!(
+                "there is no device `{name}`; use `cpu`, `cuda` or `cuda:1`"
+            ))),
         }
     }
 }
@@ -71,6 +112,7 @@ impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self.0 {
             Kind::Cpu => f.write_str("cpu"),
+            Kind::Cuda(ordinal) => write!(f, "cuda:{ordinal}"),
         }
     }
 }

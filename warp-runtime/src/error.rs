@@ -37,6 +37,9 @@ pub enum Error {
     /// A device is unavailable or misconfigured.
     #[error("{0}")]
     Device(String),
+    /// Work cannot be captured or replayed.
+    #[error("{0}")]
+    Capture(String),
     /// A file cannot be read or written.
     #[error("{}: {cause}", path.display())]
     File {

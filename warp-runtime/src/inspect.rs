@@ -1,26 +1,32 @@
 //! The code that a launch would run, as text.
 
+use wp_codegen::cuda::Indexing;
 use wp_codegen::lower::Products;
 use wp_codegen::simd::Version;
 
-use crate::executable::Executable;
-use crate::kernel::Specialised;
+use crate::device::Kind;
+use crate::executable::{Code, Executable};
 use crate::launch::access;
-use crate::{Arguments, Error, Kernel, Result};
+use crate::{Arguments, Device, Error, Kernel, Result};
 
 /// The compiled form of a kernel for particular arguments, or of its adjoint.
+#[derive(Clone)]
 pub struct Inspection {
-    code: &'static Executable,
-    /// The kernel and the arrays to differentiate it by, unless this is an adjoint already.
-    primal: Option<(&'static Specialised, Vec<bool>)>,
+    kernel: Kernel,
+    ranks: Vec<u8>,
+    /// The arrays to differentiate by.
+    tracked: Vec<bool>,
+    is_adjoint: bool,
+    /// The code for the CPU, for a GPU, and for the device of the arguments.
+    forms: [&'static Executable; 3],
 }
 
 impl Inspection {
     /// Compiles `kernel` for `args`, and for a grid of whatever rank its thread index has.
     #[doc(hidden)]
     pub fn new(kernel: Kernel, args: &Arguments) -> Result<Self> {
-        let (mut ranks, device) = (args.ranks.clone(), args.device()?);
-        let kernel = match kernel.specialise(&ranks, device) {
+        let (mut ranks, device) = (args.ranks.to_vec(), args.device()?);
+        let specialised = match kernel.specialise(&ranks, device) {
             Err(Error::Compile(wp_codegen::Error::GridRank { needed, .. })) => {
                 ranks[0] = needed as u8;
                 kernel.specialise(&ranks, device)
@@ -28,32 +34,54 @@ impl Inspection {
             other => other,
         }?;
         let of_floats = |test: &dyn Fn(usize) -> bool| -> Vec<_> {
-            (0..args.arrays.len()).map(|k| kernel.has_floats[k] && test(k)).collect()
+            (0..args.arrays.len()).map(|k| specialised.has_floats[k] && test(k)).collect()
         };
         let mut tracked = of_floats(&|k| args.arrays[k].get().lineage.may_be_tracked());
         if !tracked.contains(&true) {
-            tracked = of_floats(&|k| access(&kernel.forward, k).loads);
+            tracked = of_floats(&|k| access(&specialised.forward, k).loads);
         }
-        Ok(Self { code: &kernel.forward, primal: Some((kernel, tracked)) })
+        Self { kernel, ranks, tracked, is_adjoint: false, forms: [&specialised.forward; 3] }
+            .compiled()
+    }
+
+    fn compiled(self) -> Result<Self> {
+        let form = |device| {
+            let kernel = self.kernel.specialise(&self.ranks, device)?;
+            match self.is_adjoint {
+                true => {
+                    kernel.differentiated(&self.tracked)?.adjoint_for(&[], Products::Optimistic)
+                }
+                false => Ok(&kernel.forward),
+            }
+        };
+        let forms =
+            [form(Device::cpu())?, form(Device(Kind::Cuda(0)))?, form(self.forms[2].device)?];
+        Ok(Self { forms, ..self })
     }
 
     /// The optimised scalar IR.
     pub fn ir(&self) -> String {
-        self.code.function.to_string()
+        self.forms[2].function.to_string()
     }
 
     /// The CPU's vectorised code for the interior of a launch, as assembly text.
     pub fn assembly(&self) -> Result<String> {
-        Ok(self.code.code.kernel.assembly(Version::Interior)?)
+        let Code::Cpu(code) = &self.forms[0].code else { unreachable!("it is for the CPU") };
+        Ok(code.kernel.assembly(Version::Interior)?)
+    }
+
+    /// Self-contained CUDA C++, for arrays of under 2^30 elements. This needs no GPU.
+    pub fn cuda(&self) -> String {
+        let Code::Cuda(code) = &self.forms[1].code else { unreachable!("it is for a GPU") };
+        code.kernel.source(Indexing::Narrow)
     }
 
     /// The adjoint with respect to the arguments that are tracked, or if none is, to every array
     /// of floats that the kernel reads.
     pub fn adjoint(&self) -> Result<Self> {
-        let Some((kernel, tracked)) = &self.primal else {
+        if self.is_adjoint {
             return Err(Error::Gradient("an adjoint cannot be differentiated again".to_owned()));
-        };
-        let code = kernel.differentiated(tracked)?.adjoint_for(&[], Products::Optimistic)?;
-        Ok(Self { code, primal: None })
+        }
+        Self { is_adjoint: true, ..self.clone() }.compiled()
     }
 }

@@ -7,9 +7,9 @@
 //! Each step is taken at the first launch that needs it, and kept for the life of the process.
 
 use wp_codegen::analysis::Accesses;
-use wp_codegen::autodiff::{Derivative, Incoming, assume_zeros, differentiate};
+use wp_codegen::autodiff::{Derivative, Incoming, LoopState, assume_zeros, differentiate};
 use wp_codegen::frontend::{Argument, Define, elaborate};
-use wp_codegen::ir::{ArrayId, Function, Op, Prim};
+use wp_codegen::ir::{ArrayId, Function, Prim};
 use wp_codegen::lower::Products;
 use wp_codegen::passes::{contract, optimise};
 use wp_codegen::{Error as CompileError, with_deep_stack};
@@ -113,7 +113,6 @@ impl Specialised {
 pub(crate) struct Differentiated {
     /// What a recording runs in place of the kernel.
     pub recorded: Executable,
-    pub has_journal: bool,
     /// The adjoint for gradients that all hold values, and how it uses its arrays.
     pub adjoint: Function,
     pub adjoint_accesses: Accesses,
@@ -127,10 +126,11 @@ type AdjointKey = (Box<[(ArrayId, Incoming)]>, Products);
 
 impl Differentiated {
     fn new(forward: &Executable, tracked: &[bool]) -> Result<Self, CompileError> {
+        let loop_state =
+            if forward.device.is_host() { LoopState::Growing } else { LoopState::Bounded };
         let Derivative { recorded, adjoint, gradients, discarded } =
-            differentiate(&forward.function, tracked)?;
+            differentiate(&forward.function, tracked, loop_state)?;
         Ok(Self {
-            has_journal: recorded.body.any(&|op| matches!(op, Op::JournalWrite { .. })),
             recorded: Executable::new(recorded, forward.device, Products::Exact)?,
             adjoint_accesses: Accesses::of(&adjoint),
             adjoint,

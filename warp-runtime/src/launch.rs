@@ -1,14 +1,12 @@
 //! A launch: finds the kernel's code, gives it buffers that it may write, and tells the tape.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
 use wp_codegen::analysis::Access;
-use wp_codegen::cpu::Inputs;
 use wp_codegen::ir::ArrayId;
-use wp_native::scratch::Journal;
 
-use crate::executable::Executable;
+use crate::executable::{Executable, Inputs, Journal};
 use crate::kernel::Specialised;
 use crate::memory::Buffer;
 use crate::tape::{self, Epoch};
@@ -90,6 +88,23 @@ impl<'a> Arguments<'a> {
         self.arrays.first().map_or_else(Device::current, |array| Ok(array.get().device()))
     }
 
+    /// Refuses arrays that are not all on the device of `code`.
+    #[inline]
+    fn check_devices(&self, code: &Executable) -> Result<()> {
+        let Some(k) = self.arrays.iter().position(|array| array.get().device() != code.device)
+        else {
+            return Ok(());
+        };
+        let signature = &code.function.signature;
+        let [first, other] = [0, k].map(|k| &signature.arrays.as_values_slice()[k].name);
+        Err(Error::Device(format!(
+            "kernel `{}`: `{first}` is on {}, but `{other}` is on {}; move one with `to`",
+            signature.name,
+            code.device,
+            self.arrays[k].get().device()
+        )))
+    }
+
     #[inline]
     pub(crate) fn threads(&self) -> Result<usize> {
         self.grid.count("launch")
@@ -127,33 +142,32 @@ impl<'a> Arguments<'a> {
     #[inline]
     pub(crate) unsafe fn run(
         &mut self,
-        code: &Executable,
-        logs: &[*mut u8],
-        journal: Option<&Journal>,
+        code: &'static Executable,
+        logs: &[Option<Arc<Buffer>>],
+        journal: Option<&OnceLock<Journal>>,
     ) -> Result<()> {
-        let mut addresses = PerArray::new();
-        let mut fresh: SmallVec<[(usize, Buffer); 4]> = SmallVec::new();
+        let mut fresh: SmallVec<[(usize, Arc<Buffer>); 4]> = SmallVec::new();
         for k in 0..self.arrays.len() {
             let access = access(code, k);
-            if access.is_written() && Arc::get_mut(&mut self.arrays[k].get_mut().buffer).is_none() {
+            if access.is_written() && !self.arrays[k].get_mut().buffer.is_writable() {
                 let old = &self.arrays[k].get().buffer;
-                let new = if self.replaces(k, access) {
-                    Buffer::uninitialised(old.device(), old.bytes())?
-                } else {
-                    old.duplicate()?
-                };
-                addresses.push(new.address());
-                fresh.push((k, new));
-            } else {
-                addresses.push(self.arrays[k].get().buffer.address());
+                let element = &code.function.signature.arrays.as_values_slice()[k].element;
+                fresh.push(match self.replaces(k, access) {
+                    true => (k, Buffer::unwritten(old.device(), old.bytes(), element, Some(old))?),
+                    false => (k, old.duplicate()?),
+                });
             }
         }
-        addresses.extend_from_slice(logs);
+        let mut arrays = PerArray::new();
+        self.arrays.iter().for_each(|array| arrays.push(Some(&array.get().buffer)));
+        fresh.iter().for_each(|(k, buffer)| arrays[*k] = Some(buffer));
+        logs.iter().for_each(|log| arrays.push(log.as_ref()));
         // SAFETY: the parameters hold the arrays' true extents, and every buffer that is written
         // has just been found or made to have no other owner.
-        unsafe { code.run(Inputs { params: &self.params, arrays: &addresses, journal }) }?;
+        unsafe { code.run(Inputs { params: &self.params, arrays: &arrays, journal }) }?;
+        drop(arrays);
         for (k, buffer) in fresh {
-            self.arrays[k].get_mut().buffer = Arc::new(buffer);
+            self.arrays[k].get_mut().buffer = buffer;
         }
         Ok(())
     }
@@ -173,6 +187,7 @@ pub(crate) fn access(code: &Executable, k: usize) -> &Access {
 pub unsafe fn launch(kernel: Kernel, args: &mut Arguments) -> Result<()> {
     args.threads()?;
     let kernel = kernel.specialise(&args.ranks, args.device()?)?;
+    args.check_devices(&kernel.forward)?;
     tape::with_recording(|recording| {
         if let Some(recording) = recording {
             // SAFETY: the kernel was specialised for these arguments.

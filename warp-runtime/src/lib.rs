@@ -5,9 +5,11 @@
 mod array;
 mod builtin;
 mod cpu;
+mod cuda;
 mod device;
 mod error;
 mod executable;
+mod graph;
 mod inspect;
 mod kernel;
 mod launch;
@@ -17,8 +19,10 @@ mod shape;
 mod tape;
 
 pub use array::RawArray;
+pub use cuda::{Cubin, Nvrtc};
 pub use device::{Device, with_device};
 pub use error::{Error, Result};
+pub use graph::{RawGraph, StateArray, capture};
 pub use inspect::Inspection;
 pub use kernel::{Kernel, KernelCache};
 pub use launch::{Arguments, launch};

@@ -7,7 +7,7 @@
 
 use std::ops::Index;
 
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::FxHashSet;
 
 use crate::ir::{Address, ArrayId, Block, Def, Function, Op, Prim, Value, Values};
@@ -112,6 +112,13 @@ impl Accesses {
         }
         Self(accesses)
     }
+}
+
+/// The values that are the same in every thread, being functions of the parameters alone.
+pub fn fixed_values(values: &Values) -> EntitySet<Value> {
+    let (follows, mut fixed) = (thread_axes(values), EntitySet::new());
+    fixed.extend(values.iter().filter(|&value| follows[value] == Follows::Launch));
+    fixed
 }
 
 /// How a value depends on the thread.

@@ -1,9 +1,11 @@
 //! Facts about a function, kept in tables beside it.
 
 mod access;
+mod bundles;
 mod lanes;
 mod work;
 
-pub use access::{Access, Accesses, Sharing};
+pub use access::{Access, Accesses, Sharing, fixed_values};
+pub use bundles::{Action, Bundle, Bundles};
 pub use lanes::{Assumption, LaneShapes, Lanes, MAX_SPAN, Speculate};
 pub use work::WorkModel;

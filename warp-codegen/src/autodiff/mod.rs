@@ -19,6 +19,7 @@ mod activity;
 mod replay;
 mod reverse;
 mod rules;
+mod trails;
 mod zeros;
 
 use std::sync::Arc;
@@ -48,8 +49,21 @@ pub struct Derivative {
     pub discarded: Vec<ArrayId>,
 }
 
+/// Where an adjoint keeps the state of its loops. Neither limits the number of iterations.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum LoopState {
+    /// In memory that grows.
+    Growing,
+    /// In memory of a fixed size. What does not fit is computed again from checkpoints.
+    Bounded,
+}
+
 /// Differentiates an optimised kernel with respect to the arrays that are `tracked` on entry.
-pub fn differentiate(kernel: &Function, tracked: &[bool]) -> Result<Derivative, Error> {
+pub fn differentiate(
+    kernel: &Function,
+    tracked: &[bool],
+    loop_state: LoopState,
+) -> Result<Derivative, Error> {
     let mut recorded = checked(replay::add_logs(kernel));
     let activity = activity::Activity::of(&recorded, tracked)?;
 
@@ -66,8 +80,14 @@ pub fn differentiate(kernel: &Function, tracked: &[bool]) -> Result<Derivative, 
         }
     }
     let first_log = kernel.signature.arrays.next_key();
-    let adjoint =
-        reverse::adjoint(&recorded, Arc::new(signature), &activity, &gradients, first_log);
+    let adjoint = reverse::adjoint(
+        &recorded,
+        Arc::new(signature),
+        &activity,
+        &gradients,
+        first_log,
+        loop_state,
+    );
     let adjoint = optimise(&checked(adjoint), &discarded);
 
     let reads = Accesses::of(&adjoint);

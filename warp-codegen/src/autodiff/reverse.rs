@@ -15,14 +15,14 @@
 
 use std::sync::Arc;
 
-use cranelift_entity::{EntityRef, EntitySet, SecondaryMap};
+use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::FxHashMap;
 
+use super::LoopState;
 use super::activity::Activity;
 use super::rules::{has_slope, times_slope};
 use crate::ir::{
-    Address, Args, ArrayId, Block, Function, If, Loop, Op, Order, Prim, Signature, Slot, Trail,
-    Value,
+    Address, Args, ArrayId, Block, Function, If, Loop, Op, Order, Prim, Signature, Trail, Value,
 };
 use crate::passes::{Copier, Rewrite};
 
@@ -33,6 +33,7 @@ pub fn adjoint(
     activity: &Activity,
     gradients: &SecondaryMap<ArrayId, Option<ArrayId>>,
     first_log: ArrayId,
+    loop_state: LoopState,
 ) -> Function {
     let mut pass = Reverse {
         copier: Copier::with_signature(recorded, signature),
@@ -41,22 +42,22 @@ pub fn adjoint(
         first_log,
         cotangents: SecondaryMap::new(),
         trails: FxHashMap::default(),
-        trail_count: 0,
+        loop_state,
     };
     pass.sweep(&recorded.body);
     pass.copier.build.finish()
 }
 
-struct Reverse<'a> {
-    copier: Copier<'a>,
+pub(super) struct Reverse<'a> {
+    pub copier: Copier<'a>,
     activity: &'a Activity,
     gradients: &'a SecondaryMap<ArrayId, Option<ArrayId>>,
     first_log: ArrayId,
     /// The cotangent of each of the source's values. `None` is a zero that is never computed.
     cotangents: SecondaryMap<Value, Option<Value>>,
     /// The trail of each loop that is being swept, by the loop's counter.
-    trails: FxHashMap<Value, Trail>,
-    trail_count: usize,
+    pub trails: FxHashMap<Value, Trail>,
+    pub loop_state: LoopState,
 }
 
 /// The forward run. A logged load is redefined by the write to its log, which comes right after.
@@ -97,19 +98,6 @@ impl<'a> Reverse<'a> {
             self.copier.build.site = inst.site;
             self.reverse(&inst.op);
         }
-    }
-
-    fn run_and_save(&mut self, repeat: &'a Loop) {
-        let trail = Trail::new(self.trail_count);
-        self.trail_count += 1;
-        self.trails.insert(repeat.counter, trail);
-        let head = self.copier.open_loop(repeat, &[]);
-        for (column, carried) in repeat.carried.iter().enumerate() {
-            let current = self.copier.get(carried.current);
-            self.copier.build.save(Slot { trail, column }, head.counter, current);
-        }
-        self.block(&repeat.body);
-        self.copier.close_loop(repeat, head, &[]);
     }
 
     fn is_active(&self, value: Value) -> bool {
@@ -221,29 +209,29 @@ impl<'a> Reverse<'a> {
         self.put_cotangents(outer, &after);
     }
 
-    /// The reversed loop carries the cotangents of the active state, and then those of `outer`.
+    /// The reversed loop carries the cotangents of the active state, then those of `outer`, and
+    /// then its place in the trail.
     fn reverse_loop(&mut self, repeat: &'a Loop, outer: &[Value]) {
         let state = repeat.carried.iter().zip(&repeat.body.yields);
         let active: Vec<_> = state.filter(|(carried, _)| self.is_active(carried.current)).collect();
         let results = active.iter().map(|(carried, _)| carried.result);
-        let inits = self.take_cotangents(&results.chain(outer.iter().copied()).collect::<Vec<_>>());
+        let mut inits =
+            self.take_cotangents(&results.chain(outer.iter().copied()).collect::<Vec<_>>());
+        let cotangents = inits.len();
+        inits.extend(self.top_of_trail(repeat));
 
         let trips = self.copier.get(repeat.trips);
         let head = self.copier.build.open_loop(trips, Order::Descending, inits);
-        self.copier.set(repeat.counter, head.counter);
-        let trail = self.trails[&repeat.counter];
-        for (column, carried) in repeat.carried.iter().enumerate() {
-            let ty = self.copier.source.values.ty(carried.current);
-            let current = self.copier.build.restore(ty, Slot { trail, column }, head.counter);
-            self.copier.set(carried.current, current);
-        }
+        let top = self.restore_state(repeat, head.counter, head.current.get(cotangents).copied());
         self.put_cotangents(outer, &head.current[active.len()..]);
         for (&(_, &next), &seed) in active.iter().zip(&head.current) {
             self.add_cotangent(next, seed);
         }
         self.sweep(&repeat.body);
         let currents = active.iter().map(|(carried, _)| carried.current);
-        let next = self.take_cotangents(&currents.chain(outer.iter().copied()).collect::<Vec<_>>());
+        let mut next =
+            self.take_cotangents(&currents.chain(outer.iter().copied()).collect::<Vec<_>>());
+        next.extend(top);
         let always = self.copier.build.bool(true);
         let (_, last) = self.copier.build.close_loop(head, always, next);
 

@@ -189,6 +189,8 @@ pub struct Signature {
     pub arrays: PrimaryMap<ArrayId, ArrayDecl>,
     /// The source positions. The default one is the kernel's own.
     pub sites: PrimaryMap<Site, SiteData>,
+    /// How many steps each trail has, unless it grows.
+    pub trails: PrimaryMap<Trail, Option<usize>>,
 }
 
 impl Signature {
@@ -201,6 +203,7 @@ impl Signature {
             params: (0..rank).map(extent).collect(),
             arrays: PrimaryMap::new(),
             sites: [SiteData { file, line, caller: None }].into_iter().collect(),
+            trails: PrimaryMap::new(),
         }
     }
 

@@ -82,7 +82,7 @@ pub enum Op {
     If(Box<If>),
     /// Repeats a block.
     Loop(Box<Loop>),
-    /// Keeps `value` for iteration `step`, which is the counter of the enclosing loop.
+    /// Keeps `value` at `step`. In a trail that grows, that is the counter of the enclosing loop.
     Save { slot: Slot, step: Value, value: Value },
     /// Reads what the latest `Save` to this slot and step kept.
     Restore { result: Value, slot: Slot, step: Value },
@@ -238,6 +238,14 @@ impl Block {
     pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Op)) {
         for inst in &self.insts {
             inst.op.walk(visit);
+        }
+    }
+
+    /// The same for instructions.
+    pub fn walk_insts<'a>(&'a self, visit: &mut impl FnMut(&'a Inst)) {
+        for inst in &self.insts {
+            visit(inst);
+            inst.op.blocks().iter().for_each(|block| block.walk_insts(visit));
         }
     }
 

@@ -65,7 +65,7 @@ impl Liveness<'_> {
                 self.grew |= self.mark_loop(repeat, needed);
                 return needed;
             }
-            Op::Restore { slot, .. } if needed => _ = self.restored.insert(*slot),
+            Op::Restore { slot, .. } if needed => self.grew |= self.restored.insert(*slot),
             _ => {}
         }
         if needed {

@@ -5,10 +5,10 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::emit::Emitter;
-use super::memory::{Bundles, Total};
+use super::memory::Total;
 use super::span::Ends;
 use super::{Exit, Expr, FaultSite, Program, Reg, RegType, Stmt, Var, Version};
-use crate::analysis::{Accesses, LaneShapes, Lanes, Speculate};
+use crate::analysis::{Accesses, Bundles, LaneShapes, Lanes, Speculate};
 use crate::ir::{Block, Const, Def, Fault, Function, Op, Prim, Scalar, Site, Slot, Value};
 use crate::lower::Lowered;
 

@@ -91,12 +91,16 @@ fn only_a_product_with_one_use_is_fused() {
 #[test]
 fn an_adjoint_keeps_only_the_state_that_it_reads() {
     let saves = |step| {
-        differentiate(&folding(step, |_, k| k), &[true, false])
-            .unwrap()
-            .adjoint
-            .to_string()
-            .matches("save")
-            .count()
+        differentiate(
+            &folding(step, |_, k| k),
+            &[true, false],
+            wp_codegen::autodiff::LoopState::Growing,
+        )
+        .unwrap()
+        .adjoint
+        .to_string()
+        .matches("save")
+        .count()
     };
     assert_eq!([saves(Prim::Add), saves(Prim::Mul)], [0, 1]);
 }

@@ -10,16 +10,17 @@ mod pool;
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use wp_codegen::analysis::Sharing;
 use wp_codegen::cpu::{CpuKernel, Inputs, READ_AHEAD, Stop};
 use wp_codegen::cranelift::Target;
 use wp_codegen::ir::{ArrayId, Function, Signature};
 use wp_codegen::lower::Products;
+use wp_native::scratch;
 
 use self::pool::Pool;
-use crate::executable::Outcome;
+use crate::executable::{self, Executable, Journal, Outcome};
 use crate::launch::PerArray;
 use crate::memory::Buffer;
 use crate::{Device, Error, Result, builtin};
@@ -86,6 +87,22 @@ fn try_each(
     lock().take().map_or(Ok(()), |(_, stop)| Err(stop))
 }
 
+fn open_journal<'a>(
+    journal: &'a OnceLock<Journal>,
+    threads: usize,
+    signature: &Signature,
+) -> Result<&'a scratch::Journal> {
+    if journal.get().is_none() {
+        let empty = scratch::Journal::new(threads)
+            .map_err(|_| Error::stopped(Stop::OutOfMemory, &signature.name))?;
+        _ = journal.set(Journal::Host(empty));
+    }
+    let Some(Journal::Host(journal)) = journal.get() else {
+        unreachable!("an adjoint runs where its kernel did")
+    };
+    Ok(journal)
+}
+
 impl Code {
     pub fn new(function: &Function, products: Products, target: Target) -> Self {
         let kernel = CpuKernel::new(function, products, target);
@@ -106,10 +123,22 @@ impl Code {
 
     /// # Safety
     ///
-    /// As for [`Executable::run`](crate::executable::Executable::run).
+    /// As for [`Executable::run`]. This is the code of `executable`.
     #[inline]
-    pub unsafe fn run(&self, signature: &Signature, inputs: Inputs) -> Result<Outcome> {
-        let threads = inputs.params[..signature.rank].iter().product::<u64>() as usize;
+    pub unsafe fn run(
+        &self,
+        executable: &Executable,
+        given: executable::Inputs,
+    ) -> Result<Outcome> {
+        let (signature, threads) =
+            (&executable.function.signature, executable.threads(given.params));
+        let mut arrays = PerArray::new();
+        for buffer in given.arrays {
+            arrays.push(buffer.map_or(Ok(std::ptr::null_mut()), |buffer| buffer.on_host())?);
+        }
+        let journal = given.journal.map(|journal| open_journal(journal, threads, signature));
+        let inputs =
+            Inputs { params: given.params, arrays: &arrays, journal: journal.transpose()? };
         let work = self.kernel.work.per_thread(inputs.params).saturating_mul(threads as u64);
         let result = if work < 3 * CHUNK_WORK || self.is_serial {
             // SAFETY: the caller vouches for the inputs.
@@ -176,14 +205,10 @@ impl Code {
             .map(|&array| builtin::add(&signature.arrays[array].element, Device::cpu()));
         let adders: PerArray<_> = adders.collect::<Result<_>>()?;
         let private = (stride > 0 && chunks > 1)
-            .then(|| Buffer::uninitialised(Device::cpu(), (chunks - 1) * stride));
+            .then(|| Buffer::allocate(Device::cpu(), (chunks - 1) * stride, false));
         let private = private.transpose()?;
-        let copies = |chunk: usize| {
-            private
-                .as_ref()
-                .filter(|_| chunk > 0)
-                .map(|all| all.address().wrapping_add((chunk - 1) * stride))
-        };
+        let start = Shared(private.as_ref().map(Buffer::on_host).transpose()?);
+        let copies = |chunk: usize| Some(start.get()?.wrapping_add(chunk.checked_sub(1)? * stride));
         let inputs = Shared(inputs);
 
         let mut result = try_each(pool, chunks, |chunk| {
@@ -206,6 +231,9 @@ impl Code {
         });
 
         for ((&array, offset), add) in self.privatised.iter().zip(offsets).zip(adders) {
+            let executable::Code::Cpu(add) = &add.code else {
+                unreachable!("it was made for the CPU")
+            };
             let decl = &signature.arrays[array];
             let len = decl.len(inputs.get().params);
             let merge_work =
@@ -222,7 +250,7 @@ impl Code {
                         journal: None,
                     };
                     // SAFETY: both hold `len` elements, and parts have different ones.
-                    unsafe { add.code.kernel.run(inputs, chunk_range(part, parts, len)) }
+                    unsafe { add.kernel.run(inputs, chunk_range(part, parts, len)) }
                 })
             };
             result = result.and_then(|()| try_each(pool, parts, merge));

@@ -7,17 +7,16 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use wp_codegen::autodiff::Incoming;
-use wp_codegen::cpu::Inputs as LaunchInputs;
 use wp_codegen::ir::ArrayDecl;
 use wp_codegen::lower::Products;
 
 use super::inputs::Inputs;
 use super::record::{Entry, Recording};
 use super::{Epoch, Node};
-use crate::executable::Outcome;
+use crate::executable::{Inputs as LaunchInputs, Outcome};
 use crate::launch::PerArray;
 use crate::memory::Buffer;
-use crate::{Error, RawArray, Result, builtin};
+use crate::{Error, RawArray, Result, builtin, graph};
 
 /// `None` is zero.
 type Gradient = Option<Arc<Buffer>>;
@@ -36,8 +35,8 @@ impl RawGradients {
             || Error::Gradient("this array was never marked with `requires_grad`".to_owned());
         let node = self.inputs.resolve(array.lineage.mark.as_ref().ok_or_else(unmarked)?);
         let buffer = match node.and_then(|node| self.found[&node].clone()) {
-            Some(buffer) => buffer,
-            None => Arc::new(Buffer::zeroed(array.device(), array.buffer.bytes())?),
+            Some(buffer) => buffer.to(array.device())?,
+            None => Buffer::zeroed(array.device(), array.buffer.bytes())?,
         };
         assert_eq!(buffer.bytes(), array.buffer.bytes(), "an array keeps its size for life");
         let mut gradient = RawArray::new(buffer, array.shape.clone());
@@ -55,9 +54,7 @@ impl Recording {
         output: &RawArray,
         seed: &RawArray,
     ) -> Result<RawGradients> {
-        if let Some(cause) = &self.spoiled {
-            return Err(Error::Gradient(format!("this tape cannot run backward: {cause}")));
-        }
+        self.refuse_if_failed()?;
         let as_input = || output.lineage.mark.as_ref().and_then(|mark| self.inputs.node_of(mark));
         let start = match output.lineage.recorded {
             Some((tape, node)) if tape == self.id => node,
@@ -66,13 +63,21 @@ impl Recording {
             })?),
         };
 
-        for products in [Products::Optimistic, Products::Exact] {
+        // A graph cannot start again, and a GPU would have to be waited for.
+        let may_retry =
+            output.device().is_host() && graph::with_capture(|capture| capture.is_none());
+        for products in
+            [Products::Optimistic, Products::Exact].into_iter().skip((!may_retry).into())
+        {
             let found = self.inputs.nodes().map(|node| (node, None)).collect();
             let mut pass = Pass { gradients: vec![None; self.nodes], found, products };
             if let Some(start) = start {
                 pass.gradients[start] = Some(seed.buffer.clone());
             }
             if pass.run(&self.entries)? == Outcome::Done {
+                // Waiting only now leaves the GPU no gap between the two passes.
+                self.watches.iter().try_for_each(|watch| watch.wait())?;
+                self.refuse_if_failed()?;
                 return Ok(RawGradients {
                     inputs: self.inputs.clone(),
                     found: pass.found,
@@ -81,6 +86,17 @@ impl Recording {
             }
         }
         unreachable!("exact products always finish")
+    }
+
+    fn refuse_if_failed(&self) -> Result<()> {
+        let fault = || self.watches.iter().find_map(|watch| watch.fault());
+        let cause = self
+            .spoiled
+            .clone()
+            .or_else(|| Some(format!("a recorded launch failed: {}", fault()?)));
+        cause.map_or(Ok(()), |cause| {
+            Err(Error::Gradient(format!("this tape cannot run backward: {cause}")))
+        })
     }
 }
 
@@ -130,37 +146,39 @@ impl Pass {
                 (Some(after), _) => self.finish(after),
                 (None, before) => before.and_then(|before| self.gradients[before].take()),
             };
+            if let Some(buffer) = gradient.as_mut().filter(|buffer| buffer.device() != device) {
+                *buffer = buffer.to(device)?;
+            }
             let (decl, access) = (&signature.arrays[array], kernel.adjoint_accesses[array]);
             let bytes = decl.len(params) * decl.element.size;
             let spans_grid =
                 || decl.extents(params).eq(params[..signature.rank].iter().map(|&n| n as usize));
-            let is_shared = gradient.as_mut().is_some_and(|buffer| Arc::get_mut(buffer).is_none());
+            let is_shared = gradient.as_mut().is_some_and(|buffer| !buffer.is_writable());
             let (state, new) = match &gradient {
                 Some(buffer) if access.is_written() && is_shared => {
                     (Incoming::Values, Some(buffer.duplicate()?))
                 }
                 Some(_) => (Incoming::Values, None),
                 None if !access.is_written() => (Incoming::Absent, None),
-                None if access.is_pointwise && spans_grid() => {
-                    (Incoming::Uninitialised, Some(Buffer::uninitialised(device, bytes)?))
-                }
+                None if access.is_pointwise && spans_grid() => (
+                    Incoming::Uninitialised,
+                    Some(Buffer::unwritten(device, bytes, &decl.element, None)?),
+                ),
                 None => (Incoming::Values, Some(Buffer::zeroed(device, bytes)?)),
             };
             incoming.push((array, state));
-            taken.push(new.map(Arc::new).or(gradient));
+            taken.push(new.or(gradient));
         }
 
-        let address = |buffer: &Gradient| {
-            buffer.as_ref().map_or(std::ptr::null_mut(), |buffer| buffer.address())
-        };
-        let arrays: PerArray<_> = entry.kept.iter().chain(&taken).map(address).collect();
+        let arrays: PerArray<_> = entry.kept.iter().chain(&taken).map(Option::as_ref).collect();
         let adjoint = kernel.adjoint_for(&incoming, self.products)?;
         // SAFETY: the entry kept every array that the adjoint reads, as it was launched. Each
         // gradient has the size of its array, is absent only if the adjoint was compiled not to
         // touch it, and has no other owner if the adjoint writes it.
         let outcome = unsafe {
-            adjoint.run(LaunchInputs { params, arrays: &arrays, journal: entry.journal.as_ref() })
+            adjoint.run(LaunchInputs { params, arrays: &arrays, journal: entry.journal.as_deref() })
         }?;
+        drop(arrays);
 
         if outcome == Outcome::Done {
             for ((flow, gradient), (array, _)) in entry.flows.iter().zip(taken).zip(incoming) {
@@ -184,11 +202,11 @@ impl Pass {
             self.gradients[node] = Some(term);
             return Ok(());
         };
-        if Arc::get_mut(sum).is_none() {
-            *sum = Arc::new(sum.duplicate()?);
+        if !sum.is_writable() {
+            *sum = sum.duplicate()?;
         }
-        let (params, arrays) =
-            (builtin::add_params(decl.len(params)), [sum.address(), term.address()]);
+        let term = term.to(sum.device())?;
+        let (params, arrays) = (builtin::add_params(decl.len(params)), [Some(&*sum), Some(&term)]);
         let add = builtin::add(&decl.element, sum.device())?;
         // SAFETY: both are gradients of one node, so of one size, and the sum has no other owner.
         unsafe { add.run(LaunchInputs { params: &params, arrays: &arrays, journal: None }) }

@@ -13,7 +13,7 @@ static CLOCK: AtomicU64 = AtomicU64::new(0);
 
 impl Epoch {
     #[inline]
-    pub(super) fn now() -> Self {
+    pub fn now() -> Self {
         Self(CLOCK.load(Ordering::Relaxed))
     }
 
@@ -60,7 +60,7 @@ pub struct Lineage {
     pub(super) recorded: Option<Recorded>,
     /// The last epoch at which data from a marked array flowed towards these contents. A tape that
     /// had started by then, and did not record the write, has missed part of the computation.
-    pub(super) derived_at: Epoch,
+    pub derived_at: Epoch,
 }
 
 impl Lineage {
@@ -73,6 +73,11 @@ impl Lineage {
         if !matches!(self.recorded, Some((id, Some(_))) if Some(id) == tape) {
             (self.recorded, self.derived_at) = (None, Epoch::default());
         }
+    }
+
+    /// The lineage of an array that has the same mark, and was computed from nothing.
+    pub fn without_past(&self) -> Self {
+        Self { mark: self.mark.as_ref().map(|mark| Mark { ..*mark }), ..Self::default() }
     }
 
     /// Whether the array is an input, or has been computed from one on some tape.

@@ -19,7 +19,7 @@ pub use backward::RawGradients;
 pub(crate) use lineage::{Epoch, Lineage};
 use record::Recording;
 
-use crate::{Error, RawArray, Result};
+use crate::{Error, RawArray, Result, cuda};
 
 /// The number of a node on its tape.
 type Node = usize;
@@ -70,11 +70,13 @@ impl RawTape {
         impl Drop for Lent<'_> {
             fn drop(&mut self) {
                 self.tape.0 = RECORDING.replace(self.outer.take());
+                cuda::start_watches();
             }
         }
 
         let mut recording = self.0.take().unwrap_or_else(|| Box::new(Recording::new()));
         recording.resume();
+        cuda::start_watches();
         let _lent = Lent { outer: RECORDING.replace(Some(recording)), tape: self };
         work()
     }

@@ -1,11 +1,12 @@
 //! Going forward: turns launches into entries.
 
-use std::sync::Arc;
-
-use wp_native::scratch::Journal;
+use std::sync::{Arc, OnceLock};
 
 use super::inputs::Inputs;
 use super::{Epoch, Lineage, Node};
+use crate::cuda::{self, Watch};
+use crate::device::Kind;
+use crate::executable::Journal;
 use crate::kernel::{Differentiated, Specialised};
 use crate::launch::{PerArray, access};
 use crate::memory::Buffer;
@@ -19,7 +20,7 @@ pub(super) struct Entry {
     pub kept: Box<[Option<Arc<Buffer>>]>,
     /// One for each of the kernel's gradients.
     pub flows: Box<[Flow]>,
-    pub journal: Option<Journal>,
+    pub journal: Option<Box<OnceLock<Journal>>>,
 }
 
 /// The nodes that an active array was before and after a launch.
@@ -40,6 +41,8 @@ pub(crate) struct Recording {
     pub(super) inputs: Inputs,
     /// Why the entries no longer describe what happened, if they do not.
     pub(super) spoiled: Option<String>,
+    /// What will tell whether its launches on GPUs have faulted.
+    pub(super) watches: Vec<Arc<Watch>>,
 }
 
 /// A tracked array that was computed behind the tape's back.
@@ -55,6 +58,7 @@ impl Recording {
             entries: Vec::new(),
             inputs: Inputs::default(),
             spoiled: None,
+            watches: Vec::new(),
         }
     }
 
@@ -146,6 +150,12 @@ impl Recording {
         if let Err(error) = &result {
             self.spoil(format!("a recorded launch failed: {error}"));
         }
+        if let Kind::Cuda(ordinal) = kernel.forward.device.0
+            && let Some(watch) = cuda::latest_watch(ordinal).filter(|watch| !watch.is_closed())
+            && self.watches.last().is_none_or(|last| !Arc::ptr_eq(last, &watch))
+        {
+            self.watches.push(watch);
+        }
         for (k, array) in args.arrays.iter_mut().enumerate().filter(|&(k, _)| is_written(k)) {
             array.get_mut().lineage.written(Some((self.id, after[k])), derived_at);
         }
@@ -166,7 +176,6 @@ unsafe fn run_recorded(kernel: &'static Differentiated, args: &mut Arguments) ->
             code.function.signature.name
         ))
     };
-    let mut logs = PerArray::new();
     let mut kept = Vec::with_capacity(code.function.signature.arrays.len());
     for (array, decl) in &code.function.signature.arrays {
         let is_read = kernel.adjoint_accesses[array].loads;
@@ -174,16 +183,17 @@ unsafe fn run_recorded(kernel: &'static Differentiated, args: &mut Arguments) ->
             kept.push(is_read.then(|| given.get().buffer.clone()));
         } else {
             let bytes = threads.checked_mul(decl.element.size).ok_or_else(no_room)?;
-            let log = is_read.then(|| Buffer::uninitialised(code.device, bytes)).transpose()?;
-            logs.push(log.as_ref().map_or(std::ptr::null_mut(), Buffer::address));
-            kept.push(log.map(Arc::new));
+            kept.push(
+                is_read
+                    .then(|| Buffer::unwritten(code.device, bytes, &decl.element, None))
+                    .transpose()?,
+            );
         }
     }
-    let journal =
-        kernel.has_journal.then(|| Journal::new(threads)).transpose().map_err(|_| no_room())?;
+    let journal: Option<Box<_>> = code.writes_journal.then(Box::default);
     // SAFETY: the kernel writes only the logs that the adjoint reads, and each of those is new and
     // has an element for every thread.
-    unsafe { args.run(code, &logs, journal.as_ref()) }?;
+    unsafe { args.run(code, &kept[args.arrays.len()..], journal.as_deref()) }?;
     Ok(Entry {
         kernel,
         params: args.params[..].into(),
