@@ -1,7 +1,7 @@
 //! How near the default device's bandwidth streaming kernels come, and what a launch costs its host.
 
 #[path = "../examples/workloads/kernels.rs"]
-#[expect(dead_code, reason = "only the streaming kernels are timed")]
+#[allow(dead_code, reason = "only the streaming kernels are timed")]
 mod kernels;
 
 use divan::Bencher;

@@ -3,50 +3,72 @@
 // The macros name this crate, and the standard library is written with them.
 extern crate self as wp;
 
+/// For an impl whose type's own methods mean the same as the trait's.
+macro_rules! never_hidden {
+    () => {
+        fn __this_impl_needs_wp_func(_: &str) -> Option<&'static str> {
+            None
+        }
+    };
+}
+use never_hidden;
+
 mod array;
 mod graph;
 mod launch;
 mod math;
 pub mod ops;
+mod random;
 mod scalar;
+mod standard;
 mod tape;
 mod thread;
 mod value;
 mod witness;
 
-pub use array::{Array, ArrayIndex};
+pub use array::{Array, ArrayIndex, Numbers};
+pub use half::{bf16, f16};
 pub use graph::{Graph, State, capture};
-pub use launch::{Argument, Arguments, Launch, launch};
+pub use launch::{Launch, launch};
 pub use math::*;
-pub use scalar::{Float, Scalar, Signed};
+pub use random::*;
+pub use scalar::special::*;
+pub use scalar::{Float, Integer, Scalar, Signed};
 pub use tape::{Gradients, Tape};
-pub use thread::{tid, tid2, tid3, tid4};
-pub use value::Value;
-pub use wp_macros::{State, Value, func, kernel};
+pub use thread::{detach, tid, tid2, tid3, tid4, with_derivative_of};
+pub use value::{Argument, Function, Value};
+pub use wp_macros::{State, Value, func, function, kernel};
 pub use wp_runtime::{Device, Error, Inspection, Result, Shape, with_device};
 
 /// The names that most programs use.
 pub mod prelude {
     pub use crate::math::*;
-    pub use crate::{Array, Device, Float, Scalar, Signed, Tape, Value};
+    pub use crate::{Array, Device, Float, Rng, Scalar, Signed, Tape, Value, bf16, f16};
 }
 
 /// What the macros' output refers to.
 #[doc(hidden)]
 pub mod __private {
-    pub use wp_codegen::frontend::{Body, Intrinsic, RecordKind, Type, Witness};
-    pub use wp_runtime::KernelCache;
+    pub use wp_codegen::frontend::{Body, Intrinsic, Names, RecordKind, Type, Witness};
+    pub use wp_runtime::{Arguments, KernelCache};
 
     pub use crate::graph::StateArrays;
     pub use crate::launch::bind;
     pub use crate::ops::dispatch::{Operand, Operands};
-    pub use crate::value::record;
+    pub use crate::value::{Named, record};
     pub use crate::witness::*;
 
-    /// The traits that hold the twins of `std`'s methods on numbers.
+    /// The twins of `std`'s functions.
+    pub mod standard {
+        pub use crate::standard::{from_fn, replace, swap};
+    }
+
+    /// The traits that hold the twins of `std`'s methods.
     pub mod twins {
+        pub use crate::ops::Iterator as _;
+        pub use crate::standard::{BoolMethods as _, ListMethods as _, OptionMethods as _};
         pub use crate::scalar::{
-            Float as _, Integer as _, Number as _, Scalar as _, SignedNumber as _,
+            Float as _, Half as _, Integer as _, Number as _, Scalar as _, SignedNumber as _,
         };
     }
 }

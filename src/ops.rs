@@ -5,8 +5,10 @@
 //! do: `T: wp::ops::Add<Output = T>`.
 
 use wp_codegen::frontend::{Body, Intrinsic, Witness};
-use wp_codegen::ir::Prim;
+use wp_codegen::ir::{Prim, Scalar};
 
+use crate::witness::{Call, Thunk};
+use crate::{bf16, f16};
 use self::dispatch::{IllTyped, Operand, Operands};
 
 /// How the macros reach an operator from the types of its operands.
@@ -259,3 +261,40 @@ negation! {
     i64: i64::wrapping_neg, isize: isize::wrapping_neg,
 }
 floats!(f32 f64);
+
+macro_rules! halves {
+    ($($ty:ty: $half:ident),*) => {$(
+        halves!(@each $ty, $half: Add AddAssign, Sub SubAssign, Mul MulAssign, Div DivAssign, Rem RemAssign);
+        negation!($ty: std::ops::Neg::neg,);
+    )*};
+    (@each $ty:ty, $half:ident: $($name:ident $assign:ident),*) => {$(
+        halves!(@one $half $name: $name<$ty> for $ty, $name<&$ty> for $ty, $name<$ty> for &$ty, $name<&$ty> for &$ty);
+        halves!(@one $half $name: $assign<$ty> for $ty, $assign<&$ty> for $ty);
+    )*};
+    (@one $half:ident $prim:ident: $($name:ident<$right:ty> for $left:ty),*) => {$(
+        impl $name<$right> for $left {
+            fn __wp_body() -> Body {
+                Body::Intrinsic(Intrinsic::Rounded(Prim::$prim, Scalar::$half))
+            }
+        }
+    )*};
+}
+
+halves!(f16: F16, bf16: BF16);
+
+/// An iterator that a kernel's `for` can run over. `#[wp::func]` on its impl implements this.
+pub trait Iterator: std::iter::Iterator {
+    #[doc(hidden)]
+    fn __wp_body() -> Body;
+
+    #[doc(hidden)]
+    fn __wp_func_next(&mut self) -> Call<Option<Self::Item>, impl Thunk> {
+        Call::new(Self::__wp_body)
+    }
+}
+
+impl<I: Iterator> Iterator for &mut I {
+    fn __wp_body() -> Body {
+        I::__wp_body()
+    }
+}

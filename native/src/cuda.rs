@@ -6,6 +6,9 @@ pub const PRELUDE: &str = include_str!("prelude.cuh");
 /// The most threads in a block.
 pub const BLOCK_THREADS: usize = 256;
 
+/// How much a GPU can print between two waits.
+pub const PRINT_WORDS: usize = 1 << 17;
+
 /// The first failed check of a series of launches. It lies in host memory that the GPU can write.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
@@ -22,8 +25,8 @@ pub struct FaultRecord {
     pub check: u64,
     /// The thread's position in the grid. Of a launch's faults, the lowest thread's is kept.
     pub thread: u64,
-    /// The bits of the two values that describe the fault.
-    pub details: [u64; 2],
+    /// The bits of the values that describe the fault.
+    pub details: [u64; crate::scratch::MAX_DETAILS],
     /// The thread's index along each axis.
     pub indices: [u64; 8],
 }
@@ -34,6 +37,9 @@ pub struct FaultRecord {
 pub struct Origin {
     /// The address of the [`FaultRecord`].
     pub record: u64,
+    /// The address of the print buffer: a count of words, and then [`PRINT_WORDS`] of room. Each
+    /// print is its kernel and its number in one word, and then its values.
+    pub prints: u64,
     /// Tells this launch from the others that share the record.
     pub launch: u32,
     /// Tells the host which kernel the checks are those of.

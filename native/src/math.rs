@@ -84,6 +84,8 @@ math_functions! {
     Asinh "asinh" = asinh(x);
     Acosh "acosh" = acosh(x);
     Atanh "atanh" = atanh(x);
+    Erf "erf" = erf(x);
+    Erfc "erfc" = erfc(x);
     Atan2 "atan2" = atan2(y, x);
     Hypot "hypot" = hypot(x, y);
     Pow "powf" = pow(x, y);
@@ -114,4 +116,14 @@ pub fn fallback_routines() -> [(&'static str, *const u8); 10] {
         "fmaf" = fmaf(x, y, z): f32;
         "fma" = fma(x, y, z): f64;
     }
+}
+
+/// The bits of an `f16` after `term` is added to it.
+pub extern "C" fn add_to_f16(bits: u32, term: f32) -> u32 {
+    half::f16::from_f32(half::f16::from_bits(bits as u16).to_f32() + term).to_bits().into()
+}
+
+/// The same for a `bf16`.
+pub extern "C" fn add_to_bf16(bits: u32, term: f32) -> u32 {
+    half::bf16::from_f32(half::bf16::from_bits(bits as u16).to_f32() + term).to_bits().into()
 }

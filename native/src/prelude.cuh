@@ -56,16 +56,18 @@ WP_INLINE u32 quotient(u32 n, u64 divider) {
 
 struct FaultRecord {
     u32 lock, is_set, launch, kernel;
-    u64 check, thread, details[2], indices[8];
+    u64 check, thread, details[32], indices[8];
 };
 
 struct Origin {
     FaultRecord* record;
+    u64* prints;
     u32 launch, kernel;
 };
 
-template <class... Index>
-__device__ __noinline__ void fault(Origin origin, u32 check, u64 a, u64 b, u64 thread, Index... index) {
+// `words` are the thread's index along each of `RANK` axes, and then the details.
+template <u32 RANK, class... Word>
+__device__ __noinline__ void fault(Origin origin, u32 check, u64 thread, Word... words) {
     volatile FaultRecord* record = origin.record;
     auto is_beaten = [&] {
         if (!record->is_set) return false;
@@ -80,10 +82,8 @@ __device__ __noinline__ void fault(Origin origin, u32 check, u64 a, u64 b, u64 t
             record->kernel = origin.kernel;
             record->check = check;
             record->thread = thread;
-            record->details[0] = a;
-            record->details[1] = b;
-            u32 axis = 0;
-            ((record->indices[axis++] = index), ...);
+            u32 k = 0;
+            (((k < RANK ? record->indices[k] : record->details[k - RANK]) = words, k++), ...);
             __threadfence_system();
             record->is_set = 1;
         }
@@ -92,7 +92,36 @@ __device__ __noinline__ void fault(Origin origin, u32 check, u64 a, u64 b, u64 t
     }
 }
 
-// Adds that other threads may make too.
+template <class... Word> WP_INLINE void print(Origin origin, u64 number, Word... words) {
+    constexpr u64 ROOM = 1 << 17, SIZE = 1 + sizeof...(Word);
+    u64 at = atomicAdd(origin.prints, SIZE);
+    // The host finds a print that did not fit by its size, and stops there.
+    if (at < ROOM) origin.prints[++at] = u64(origin.kernel) << 32 | number;
+    if (at + SIZE - 1 <= ROOM) ((origin.prints[++at] = words), ...);
+}
+
+// Halves, for adds to shared elements. Everything else about them is in the generated code.
+
+struct f16 { u16 bits; };
+struct bf16 { u16 bits; };
+
+WP_INLINE bf16 plus(bf16 old, f32 term) {
+    f32 sum = bitcast<f32>(u32(old.bits) << 16) + term;
+    u32 word = bitcast<u32>(sum);
+    return {u16(sum != sum ? 0x7fc0 : (word + 0x7fff + (word >> 16 & 1)) >> 16)};
+}
+
+WP_INLINE f16 plus(f16 old, f32 term) {
+#ifdef __CUDA_ARCH__
+    asm("{ .reg .f32 wide; cvt.f32.f16 wide, %0; add.rn.f32 wide, wide, %1; cvt.rn.f16.f32 %0, wide; }"
+        : "+h"(old.bits) : "f"(term));
+    return old;
+#else
+    return bitcast<f16>(_Float16(f32(bitcast<_Float16>(old)) + term));
+#endif
+}
+
+// Updates that other threads may make too.
 
 // Replaces a value by `change` of it, through the word that holds it. Returns the old value.
 template <class T, class Change> WP_INLINE T update(T* address, Change change) {
@@ -100,7 +129,8 @@ template <class T, class Change> WP_INLINE T update(T* address, Change change) {
         u64 seen = *(volatile u64*)address, expected;
         do {
             expected = seen;
-            seen = atomicCAS((u64*)address, expected, bits(change(bitcast<T>(expected))));
+            u64 changed = bits(change(bitcast<T>(expected)));
+            if (changed != expected) seen = atomicCAS((u64*)address, expected, changed);
         } while (seen != expected);
         return bitcast<T>(seen);
     } else {
@@ -111,7 +141,8 @@ template <class T, class Change> WP_INLINE T update(T* address, Change change) {
         do {
             expected = seen;
             u32 changed = u32(bits(change(bitcast<T>(expected >> shift)))) << shift;
-            seen = atomicCAS(word, expected, (expected & ~mask) | changed);
+            changed |= expected & ~mask;
+            if (changed != expected) seen = atomicCAS(word, expected, changed);
         } while (seen != expected);
         return bitcast<T>(seen >> shift);
     }
@@ -122,6 +153,9 @@ template <class T> WP_INLINE T add(T* address, T value) {
     if constexpr (sizeof(T) >= 4) return atomicAdd(address, value);
     else return update(address, [&](T old) { return T(old + value); });
 }
+
+WP_INLINE void add(f16* address, f32 term) { update(address, [&](f16 old) { return plus(old, term); }); }
+WP_INLINE void add(bf16* address, f32 term) { update(address, [&](bf16 old) { return plus(old, term); }); }
 
 template <class T> WP_INLINE T warp_sum(T value) {
     for (u32 distance = WARP / 2; distance > 0; distance /= 2) {
@@ -163,7 +197,7 @@ template <class Index, class... T> WP_INLINE bool combine(Index element, T&... v
 }
 
 // Adds the sum over the block, which must all call this. A sum of zero touches nothing.
-template <class T> WP_INLINE void add_total(T* address, T value) {
+template <class Leaf, class T> WP_INLINE void add_total(Leaf* address, T value) {
     __shared__ T partial[WARP];
     value = warp_sum(value);
     if (threadIdx.x % WARP == 0) partial[threadIdx.x / WARP] = value;

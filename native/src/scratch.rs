@@ -7,9 +7,13 @@
 
 use std::cell::UnsafeCell;
 use std::collections::TryReserveError;
+use std::mem::MaybeUninit;
 
 /// The most threads that run as one group.
 pub const MAX_LANES: usize = 16;
+
+/// The most values that describe a fault.
+pub const MAX_DETAILS: usize = 32;
 
 /// The part of a trail that generated code reads.
 #[derive(Clone, Copy)]
@@ -30,8 +34,8 @@ pub struct Scratch<'a> {
     pub fault_group: u64,
     /// One bit for each lane that faulted.
     pub fault_lanes: u64,
-    /// The two values that describe the fault, for each lane.
-    pub fault_details: [[u64; MAX_LANES]; 2],
+    /// The values that describe the fault, for each lane. Clearing them would slow every launch.
+    pub fault_details: MaybeUninit<[[u64; MAX_LANES]; MAX_DETAILS]>,
     views: Vec<TrailView>,
     storage: Vec<Vec<u8>>,
     journal: Option<&'a Journal>,
@@ -47,7 +51,7 @@ impl<'a> Scratch<'a> {
             trails: views.as_ptr(),
             fault_group: 0,
             fault_lanes: 0,
-            fault_details: [[0; MAX_LANES]; 2],
+            fault_details: MaybeUninit::uninit(),
             views,
             storage: vec![Vec::new(); trails],
             journal,

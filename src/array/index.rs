@@ -53,7 +53,7 @@ pub fn position(operation: &'static str, index: &[usize], shape: &[usize]) -> Re
 }
 
 #[track_caller]
-fn or_panic<T>(result: Result<T>) -> T {
+pub fn or_panic<T>(result: Result<T>) -> T {
     match result {
         Ok(value) => value,
         Err(error) => panic!("{error}"),

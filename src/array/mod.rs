@@ -1,11 +1,13 @@
 //! Arrays of values.
 
+mod atomic;
 mod index;
 mod npy;
 
 use std::fmt;
 use std::marker::PhantomData;
 
+pub use atomic::Numbers;
 pub use index::ArrayIndex;
 use wp_codegen::frontend::Intrinsic;
 use wp_runtime::{Device, Error, RawArray, Result, Shape};
@@ -62,6 +64,27 @@ impl<T: Value> Array<T> {
     #[track_caller]
     pub fn dim(&self, axis: usize) -> usize {
         self.shape()[axis]
+    }
+
+    /// The elements. In a kernel, the array has rank 1.
+    ///
+    /// # Panics
+    ///
+    /// On the host, if the array is not on the CPU.
+    #[intrinsic(Intrinsic::Identity)]
+    #[track_caller]
+    pub fn iter(&self) -> std::slice::Iter<'_, T> {
+        // SAFETY: there are that many valid elements, and nothing writes a borrowed array.
+        unsafe { std::slice::from_raw_parts(index::or_panic(self.raw.host_address()).cast(), self.len()) }.iter()
+    }
+}
+
+impl<'a, T: Value> IntoIterator for &'a Array<T> {
+    type Item = &'a T;
+    type IntoIter = std::slice::Iter<'a, T>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.iter()
     }
 }
 

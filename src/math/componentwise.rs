@@ -4,18 +4,31 @@
 /// tuple struct of `[$item; $len]`, generic over `T` and the listed constants.
 macro_rules! componentwise {
     ($name:ident<T, $($size:ident),*> of [$item:ty; $len:ident]) => {
-        // SAFETY: the type is `repr(transparent)` over this list.
-        unsafe impl<T: crate::Value, $(const $size: usize),*> crate::Value for $name<T, $($size),*> {
+        impl<T, $(const $size: usize),*> crate::value::Named for $name<T, $($size),*> {
+            const NAMES: &'static crate::__private::Names = &crate::__private::Names {
+                name: stringify!($name),
+                kind: crate::__private::RecordKind::Components,
+                fields: &["0"],
+                variants: &[],
+            };
+        }
+
+        // SAFETY: it is its list.
+        unsafe impl<T: crate::Value, $(const $size: usize),*> crate::Argument for $name<T, $($size),*> {
+            const SCALARS: usize = <[$item; $len]>::SCALARS;
+
             fn describe() -> crate::__private::Type {
-                let kind = crate::__private::RecordKind::Components;
-                crate::value::record::<Self>(kind, [("0", 0, <[$item; $len]>::describe())])
+                crate::value::record::<Self>(Some(<Self as crate::value::Named>::NAMES), [(0, <[$item; $len]>::describe())])
             }
 
             #[inline]
-            fn for_each_leaf(&self, visit: &mut impl FnMut(u64)) {
-                self.0.for_each_leaf(visit);
+            fn push<'a>(&'a self, args: &mut crate::__private::Arguments<'a>) {
+                self.0.push(args);
             }
         }
+
+        // SAFETY: the type is `repr(transparent)` over that list.
+        unsafe impl<T: crate::Value, $(const $size: usize),*> crate::Value for $name<T, $($size),*> {}
 
         impl<T: crate::Scalar, $(const $size: usize),*> Default for $name<T, $($size),*> {
             fn default() -> Self {
@@ -58,7 +71,7 @@ macro_rules! componentwise {
         componentwise!(@pair $name<$($size),*> $len: Sub sub SubAssign sub_assign -=);
         componentwise!(@operator $name<$($size),*> $len: Mul mul MulAssign mul_assign *=, T, |other, _k| other);
         componentwise!(@operator $name<$($size),*> $len: Div div DivAssign div_assign /=, T, |other, _k| other);
-        componentwise!(@scaled_by [i8 i16 i32 i64 isize u8 u16 u32 u64 usize f32 f64] $name[$($size),*]);
+        componentwise!(@scaled_by [i8 i16 i32 i64 isize u8 u16 u32 u64 usize f16 bf16 f32 f64] $name[$($size),*]);
     };
     (@pair $name:ident<$($size:ident),*> $len:ident: $($operator:tt)*) => {
         componentwise!(@operator $name<$($size),*> $len: $($operator)*, Self, |other, k| other.0[k]);

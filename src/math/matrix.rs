@@ -4,14 +4,14 @@ use std::ops::{Index, IndexMut, Mul, MulAssign};
 
 use super::componentwise::componentwise;
 use super::{Quaternion, Vector};
-use crate::{Float, Scalar, Signed, func};
+use crate::{Float, Scalar, Signed, bf16, f16, func};
 
 /// `R` rows of `C` numbers, packed in row-major order.
 ///
 /// `m[[r, c]]` is an entry and `m[r]` a row. `*` with a matrix or a vector is the matrix product.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[repr(transparent)]
-pub struct Matrix<T, const R: usize, const C: usize>([Vector<T, C>; R]);
+pub struct Matrix<T, const R: usize, const C: usize>(pub(crate) [Vector<T, C>; R]);
 
 componentwise!(Matrix<T, R, C> of [Vector<T, C>; R]);
 
@@ -28,6 +28,43 @@ impl<T: Scalar, const R: usize, const C: usize> Matrix<T, R, C> {
     /// The matrix with these columns.
     pub fn from_cols(cols: [Vector<T, R>; C]) -> Self {
         Matrix(cols).transpose()
+    }
+
+    /// The matrix whose entry `[r, c]` is `entry(r, c)`.
+    pub fn from_fn(mut entry: impl FnMut(usize, usize) -> T) -> Self {
+        Self(std::array::from_fn(|r| Vector::from_fn(|c| entry(r, c))))
+    }
+
+    /// `change` of each entry.
+    pub fn map<U: Scalar>(self, mut change: impl FnMut(T) -> U) -> Matrix<U, R, C> {
+        Matrix::from_fn(|r, c| change(self[[r, c]]))
+    }
+
+    /// Each entry `as U`.
+    pub fn cast<U: Scalar>(self) -> Matrix<U, R, C> {
+        self.map(|entry| entry.cast())
+    }
+
+    /// The top left corner of the matrix, or the matrix in that corner of one of zeros.
+    pub fn resize<const ROWS: usize, const COLS: usize>(self) -> Matrix<T, ROWS, COLS> {
+        Matrix::from_fn(|r, c| if r < R && c < C { self[[r, c]] } else { T::ZERO })
+    }
+
+    /// The products of matching entries.
+    pub fn mul_entries(self, other: Self) -> Self {
+        Self::from_fn(|r, c| self[[r, c]] * other[[r, c]])
+    }
+
+    /// The quotients of matching entries.
+    pub fn div_entries(self, other: Self) -> Self {
+        Self::from_fn(|r, c| self[[r, c]] / other[[r, c]])
+    }
+
+    /// Replaces column `c`.
+    pub fn set_col(&mut self, c: usize, col: Vector<T, R>) {
+        for r in 0..R {
+            self[[r, c]] = col[r];
+        }
     }
 
     /// Row `r`.
@@ -140,28 +177,6 @@ fn cross4<T: Signed>(a: Vector<T, 4>, b: Vector<T, 4>, c: Vector<T, 4>) -> Vecto
     (a3.cross(moment) + normal * a.w).extend(-a3.dot(normal))
 }
 
-macro_rules! invertible {
-    ($($n:literal)*) => {$(
-        #[func]
-        impl<T: Signed> Matrix<T, $n, $n> {
-            /// The determinant.
-            pub fn determinant(self) -> T {
-                self[0].dot(self.adjugate().col(0))
-            }
-        }
-
-        #[func]
-        impl<T: Float> Matrix<T, $n, $n> {
-            /// The inverse. That of a singular matrix is not finite.
-            pub fn inverse(self) -> Self {
-                self.adjugate() * self.determinant().recip()
-            }
-        }
-    )*};
-}
-
-invertible!(2 3 4);
-
 #[func]
 impl<T: Float> Matrix<T, 3, 3> {
     /// The matrix of the rotation by a unit quaternion.
@@ -181,6 +196,16 @@ impl<T: Scalar, const R: usize, const C: usize> Mul<Vector<T, C>> for Matrix<T, 
             product[r] = self[r].dot(vector);
         }
         product
+    }
+}
+
+/// A vector on the left is a row.
+#[func]
+impl<T: Scalar, const R: usize, const C: usize> Mul<Matrix<T, R, C>> for Vector<T, R> {
+    type Output = Vector<T, C>;
+
+    fn mul(self, matrix: Matrix<T, R, C>) -> Vector<T, C> {
+        matrix.transpose() * self
     }
 }
 

@@ -3,13 +3,13 @@
 use std::ops::{Add, AddAssign, Div, Mul, MulAssign, Neg, Sub, SubAssign};
 
 use super::Vector;
-use crate::__private::{RecordKind, Type, record};
-use crate::{Float, Value, func};
+use crate::{Float, Value, bf16, f16, func};
 
 /// `x i + y j + z k + w`. One of length one is a rotation.
 ///
 /// `p * q` is the rotation `q` followed by `p`, and `q * v` rotates a vector.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Value)]
+#[wp(compares_fields)]
 #[repr(C)]
 pub struct Quaternion<T> {
     /// The `i` part.
@@ -20,22 +20,6 @@ pub struct Quaternion<T> {
     pub z: T,
     /// The real part.
     pub w: T,
-}
-
-// SAFETY: the struct is `repr(C)`, so its four fields lie side by side in this order.
-unsafe impl<T: Value> Value for Quaternion<T> {
-    fn describe() -> Type {
-        let names = ["x", "y", "z", "w"].into_iter().enumerate();
-        record::<Self>(
-            RecordKind::Plain,
-            names.map(|(k, name)| (name, k * size_of::<T>(), T::describe())),
-        )
-    }
-
-    #[inline]
-    fn for_each_leaf(&self, visit: &mut impl FnMut(u64)) {
-        [self.x, self.y, self.z, self.w].for_each_leaf(visit);
-    }
 }
 
 #[func]
@@ -221,4 +205,4 @@ macro_rules! scaled_by {
     )*};
 }
 
-scaled_by!(f32 f64);
+scaled_by!(f16 bf16 f32 f64);

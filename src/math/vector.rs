@@ -3,7 +3,7 @@
 use std::ops::{Deref, DerefMut};
 
 use super::componentwise::componentwise;
-use crate::{Float, Matrix, Scalar, Signed, func};
+use crate::{Float, Matrix, Scalar, Signed, bf16, f16, func};
 
 /// `N` numbers, packed: a `Vec3` takes 12 bytes.
 ///
@@ -16,6 +16,7 @@ pub struct Vector<T, const N: usize>(pub(crate) [T; N]);
 componentwise!(Vector<T, N> of [T; N]);
 componentwise!(@pair Vector<N> N: Mul mul MulAssign mul_assign *=);
 componentwise!(@pair Vector<N> N: Div div DivAssign div_assign /=);
+componentwise!(@pair Vector<N> N: Rem rem RemAssign rem_assign %=);
 
 #[func]
 impl<T: Scalar, const N: usize> Vector<T, N> {
@@ -37,6 +38,39 @@ impl<T: Scalar, const N: usize> Vector<T, N> {
     /// Every component is `value`.
     pub const fn splat(value: T) -> Self {
         Self([value; N])
+    }
+
+    /// The vector whose component `k` is `component(k)`.
+    pub fn from_fn(component: impl FnMut(usize) -> T) -> Self {
+        Self(std::array::from_fn(component))
+    }
+
+    /// `change` of each component.
+    pub fn map<U: Scalar>(self, change: impl FnMut(T) -> U) -> Vector<U, N> {
+        Vector(self.0.map(change))
+    }
+
+    /// Each component `as U`.
+    pub fn cast<U: Scalar>(self) -> Vector<U, N> {
+        self.map(|component| component.cast())
+    }
+
+    /// The position of the first least component.
+    pub fn min_position(self) -> usize {
+        self.position_of(self.min_element())
+    }
+
+    /// The position of the first greatest component.
+    pub fn max_position(self) -> usize {
+        self.position_of(self.max_element())
+    }
+
+    fn position_of(self, value: T) -> usize {
+        let mut position = 0_u32;
+        for k in (0..N).rev() {
+            position = if self.0[k] == value { k as u32 } else { position };
+        }
+        position as usize
     }
 
     /// The sum of the components.
@@ -155,6 +189,32 @@ impl<T: Float, const N: usize> Vector<T, N> {
         let squared = self.length_squared();
         let root = (if squared == T::ZERO { T::ONE } else { squared }).sqrt();
         if squared == T::ZERO { T::ZERO } else { root }
+    }
+
+    /// Half the squared length up to a length of `delta`, and from there on a straight line.
+    pub fn huber(self, delta: T) -> T {
+        let (squared, half) = (self.length_squared(), T::from_f64(0.5));
+        if squared <= delta * delta { half * squared } else { delta * (self.length() - half * delta) }
+    }
+
+    /// `sqrt(length² + delta²)`, which is smooth at zero.
+    pub fn smooth_length(self, delta: T) -> T {
+        (self.length_squared() + delta * delta).sqrt()
+    }
+
+    /// The vector over its [`Self::smooth_length`].
+    pub fn smooth_normalize(self, delta: T) -> Self {
+        self * self.smooth_length(delta).recip()
+    }
+
+    /// Whether every component is finite.
+    pub fn is_finite(self) -> bool {
+        (self * T::ZERO).element_sum() == T::ZERO
+    }
+
+    /// Whether any component is NaN.
+    pub fn is_nan(self) -> bool {
+        self.abs().element_sum().is_nan()
     }
 
     /// The distance to `other`.
@@ -278,6 +338,32 @@ named_components! {
     Xyz 3: x X 0, y Y 1, z Z 2;
     Xyzw 4: x X 0, y Y 1, z Z 2, w W 3;
 }
+
+/// The components, as a slice, on the host.
+impl<T, const N: usize> AsRef<[T]> for Vector<T, N> {
+    fn as_ref(&self) -> &[T] {
+        &self.0
+    }
+}
+
+impl<T, const N: usize> AsMut<[T]> for Vector<T, N> {
+    fn as_mut(&mut self) -> &mut [T] {
+        &mut self.0
+    }
+}
+
+macro_rules! from_tuples {
+    ($($len:literal: $($field:ident)*;)*) => {$(
+        impl<T> From<($(from_tuples!(@type $field T),)*)> for Vector<T, $len> {
+            fn from(($($field,)*): ($(from_tuples!(@type $field T),)*)) -> Self {
+                Self([$($field),*])
+            }
+        }
+    )*};
+    (@type $field:ident $ty:ty) => { $ty };
+}
+
+from_tuples!(2: x y; 3: x y z; 4: x y z w;);
 
 impl<T, const N: usize> From<[T; N]> for Vector<T, N> {
     fn from(components: [T; N]) -> Self {

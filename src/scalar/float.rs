@@ -1,14 +1,21 @@
 //! `std`'s methods on floats.
 
 use wp_codegen::frontend::Intrinsic;
-use wp_codegen::ir::{MathFn, Prim};
+use wp_codegen::ir::{MathFn, Prim, Scalar as ScalarType};
 
-use super::{Signed, scalar_type};
-use crate::{Scalar, func};
+use super::{Signed, rounded, scalar_type};
+use crate::{Scalar, bf16, f16, func};
+
+/// What keeps the bits of a `T`: `of_half` if it is a half, and otherwise a cast of them `to` a type.
+fn reinterpret<T: Scalar>(of_half: fn(ScalarType) -> Prim, to: ScalarType) -> Intrinsic {
+    let ty = scalar_type::<T>();
+    Intrinsic::Prim(if ty.is_half() { of_half(ty) } else { Prim::Bitcast(to) })
+}
 
 macro_rules! floats {
     ($($method:ident($($arg:ident),*): $prim:expr;)*) => {
-        /// `f32` or `f64`. Its methods are those of `std`.
+        /// `f16`, `bf16`, `f32` or `f64`. Its methods are those of `std`. A half computes in `f32`, and
+        /// rounds each result.
         #[func]
         pub trait Float: Signed {
             /// The unsigned integer of the same size.
@@ -20,21 +27,23 @@ macro_rules! floats {
             const INFINITY: Self;
             /// Not a number.
             const NAN: Self;
+            /// The least positive number that is not subnormal.
+            const MIN_POSITIVE: Self;
             /// π.
             const PI: Self;
 
             $(
                 #[doc = concat!("As [`f32::", stringify!($method), "`].")]
-                #[intrinsic(Intrinsic::Prim($prim))]
+                #[intrinsic(rounded::<Self>($prim))]
                 fn $method(self $(, $arg: Self)*) -> Self;
             )*
 
             /// As [`f32::to_bits`].
-            #[intrinsic(Intrinsic::Prim(Prim::Bitcast(scalar_type::<Self::Bits>())))]
+            #[intrinsic(reinterpret::<Self>(Prim::ToHalf, scalar_type::<Self::Bits>()))]
             fn to_bits(self) -> Self::Bits;
 
             /// As [`f32::from_bits`]. Bits that come from a tracked float cannot be differentiated.
-            #[intrinsic(Intrinsic::Prim(Prim::Bitcast(scalar_type::<Self>())))]
+            #[intrinsic(reinterpret::<Self>(Prim::FromHalf, scalar_type::<Self>()))]
             fn from_bits(bits: Self::Bits) -> Self;
 
             /// As [`f32::recip`].
@@ -75,6 +84,12 @@ macro_rules! floats {
                 if self.is_nan() { Self::NAN } else { Self::ONE.copysign(self) }
             }
 
+            /// As [`f32::div_euclid`].
+            fn div_euclid(self, divisor: Self) -> Self {
+                let quotient = (self / divisor).trunc();
+                if self % divisor < Self::ZERO { quotient - Self::ONE.copysign(divisor) } else { quotient }
+            }
+
             /// As [`f32::to_radians`].
             fn to_radians(self) -> Self {
                 self * (Self::PI / Self::from_f64(180.0))
@@ -86,8 +101,7 @@ macro_rules! floats {
             }
 
             /// As [`f32::is_nan`].
-            #[expect(clippy::eq_op, reason = "only NaN differs from itself")]
-            fn is_nan(self) -> bool {
+                        fn is_nan(self) -> bool {
                 self != self
             }
 
@@ -112,24 +126,27 @@ macro_rules! floats {
             }
         }
 
-        floats!(@one f32 u32: $($method($($arg),*))*);
-        floats!(@one f64 u64: $($method($($arg),*))*);
+        floats!(@one f16 u16 f32, f16::PI, $($method($($arg),*))*);
+        floats!(@one bf16 u16 f32, bf16::PI, $($method($($arg),*))*);
+        floats!(@one f32 u32 f32, std::f32::consts::PI, $($method($($arg),*))*);
+        floats!(@one f64 u64 f64, std::f64::consts::PI, $($method($($arg),*))*);
     };
-    (@one $ty:ident $bits:ty: $($method:ident($($arg:ident),*))*) => {
+    (@one $ty:ident $bits:ident $computed:ident, $pi:expr, $($method:ident($($arg:ident),*))*) => {
         impl Float for $ty {
             type Bits = $bits;
 
             const EPSILON: Self = $ty::EPSILON;
             const INFINITY: Self = $ty::INFINITY;
             const NAN: Self = $ty::NAN;
-            const PI: Self = std::$ty::consts::PI;
+            const MIN_POSITIVE: Self = $ty::MIN_POSITIVE;
+            const PI: Self = $pi;
 
-            fn __this_impl_needs_wp_func() {}
+            crate::never_hidden!();
 
             $(
                 #[inline]
                 fn $method(self $(, $arg: Self)*) -> Self {
-                    $ty::$method(self $(, $arg)*)
+                    Self::from_f64($computed::$method(self.into() $(, $arg.into())*).into())
                 }
             )*
 

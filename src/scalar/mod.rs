@@ -5,16 +5,25 @@
 //! written in the kernel language.
 
 mod float;
+mod half;
 mod integer;
+pub mod special;
 
 use std::fmt::{Debug, Display};
 
 pub use float::Float;
 pub use integer::Integer;
+
+pub use self::half::Half;
 use wp_codegen::frontend::{Intrinsic, Type};
-use wp_codegen::ir::{Prim, Scalar as ScalarType};
+use wp_codegen::ir::{Const, Prim, Scalar as ScalarType};
 
 use crate::{Value, func, ops};
+
+mod sealed {
+    /// A type that is one of the IR's numbers.
+    pub trait Sealed {}
+}
 
 /// The IR's type for the number `T`.
 fn scalar_type<T: Value>() -> ScalarType {
@@ -22,10 +31,19 @@ fn scalar_type<T: Value>() -> ScalarType {
     ty
 }
 
+/// `prim`, with its result rounded to `T`.
+fn rounded<T: Value>(prim: Prim) -> Intrinsic {
+    match (scalar_type::<T>(), prim) {
+        (half, Prim::Cast(_)) if half.is_half() => Intrinsic::Rounded(Prim::Cast(ScalarType::F32), half),
+        (half, _) if half.is_half() => Intrinsic::Rounded(prim, half),
+        _ => Intrinsic::Prim(prim),
+    }
+}
+
 /// The methods that every number has. They are kept out of [`Scalar`], and so out of the prelude,
 /// where they would clash with those of `Ord`. A bound on `Scalar` still brings them.
 #[func]
-pub trait Number: Value + PartialOrd {
+pub trait Number: Value + PartialOrd + sealed::Sealed {
     /// The lesser of the two. A NaN is ignored, and a tie splits the gradient evenly.
     #[intrinsic(Intrinsic::Prim(Prim::Min))]
     fn min(self, other: Self) -> Self;
@@ -74,12 +92,25 @@ pub trait Scalar:
     const ONE: Self;
 
     /// `value as Self`. Generic code writes its literals this way.
-    #[intrinsic(Intrinsic::Prim(Prim::Cast(scalar_type::<Self>())))]
+    #[intrinsic(rounded::<Self>(Prim::Cast(scalar_type::<Self>())))]
     fn from_f64(value: f64) -> Self;
 
     /// `self as f64`.
     #[intrinsic(Intrinsic::Prim(Prim::Cast(ScalarType::F64)))]
     fn to_f64(self) -> f64;
+
+    /// `self as U`, for any two types of number.
+    #[intrinsic(rounded::<U>(Prim::Cast(scalar_type::<U>())))]
+    fn cast<U: Scalar>(self) -> U {
+        let (from, to) = (scalar_type::<Self>(), scalar_type::<U>());
+        let mut bits = 0_u64;
+        // SAFETY: a number has at most eight bytes and no padding, and any bits are a valid one.
+        unsafe {
+            (&raw mut bits).cast::<Self>().write(self);
+            bits = Prim::Cast(to.computed()).eval(&[Const::from_memory(from, bits)]).to_memory(to);
+            (&raw const bits).cast::<U>().read()
+        }
+    }
 
     /// The remainder that is never negative.
     fn rem_euclid(self, divisor: Self) -> Self {
@@ -94,8 +125,10 @@ pub trait Signed: Scalar + SignedNumber + ops::Neg<Output = Self> {}
 
 macro_rules! scalars {
     ($($ty:ty: $order:ident),*) => {$(
+        impl sealed::Sealed for $ty {}
+
         impl Number for $ty {
-            fn __this_impl_needs_wp_func() {}
+            crate::never_hidden!();
 
             #[inline]
             fn min(self, other: Self) -> Self {
@@ -112,7 +145,7 @@ macro_rules! scalars {
             const ZERO: Self = 0 as Self;
             const ONE: Self = 1 as Self;
 
-            fn __this_impl_needs_wp_func() {}
+            crate::never_hidden!();
 
             #[inline]
             fn from_f64(value: f64) -> Self {
@@ -130,7 +163,7 @@ macro_rules! scalars {
 macro_rules! signed {
     ($($ty:ty: $abs:ident),*) => {$(
         impl SignedNumber for $ty {
-            fn __this_impl_needs_wp_func() {}
+            crate::never_hidden!();
 
             #[inline]
             fn abs(self) -> Self {

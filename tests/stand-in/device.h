@@ -17,6 +17,7 @@ void* memcpy(void*, const void*, unsigned long) noexcept;
 UNARY(fabs) UNARY(sqrt) UNARY(floor) UNARY(ceil) UNARY(trunc) UNARY(rint) UNARY(exp) UNARY(exp2)
 UNARY(expm1) UNARY(log) UNARY(log2) UNARY(log10) UNARY(log1p) UNARY(cbrt) UNARY(sin) UNARY(cos)
 UNARY(tan) UNARY(asin) UNARY(acos) UNARY(atan) UNARY(sinh) UNARY(cosh) UNARY(tanh) UNARY(asinh)
+UNARY(erf) UNARY(erfc)
 UNARY(acosh) UNARY(atanh) BINARY(copysign) BINARY(atan2) BINARY(hypot) BINARY(pow) BINARY(fmod)
 double fma(double, double, double) noexcept;
 float fmaf(float, float, float) noexcept;
@@ -108,6 +109,9 @@ static void __threadfence_system() {}
 // No thread is interrupted, so these need not be atomic.
 template <class T> T atomicAdd(T* address, T value) { T old = *address; *address += value; return old; }
 template <class T> T atomicExch(T* address, T value) { T old = *address; *address = value; return old; }
+#define ATOMIC(name, result) template <class T> T name(T* address, T b) { T a = *address; *address = result; return a; }
+ATOMIC(atomicMin, b < a ? b : a) ATOMIC(atomicMax, a < b ? b : a)
+ATOMIC(atomicAnd, a & b) ATOMIC(atomicOr, a | b) ATOMIC(atomicXor, a ^ b)
 template <class T> T atomicCAS(T* address, T expected, T value) {
     return *address == expected ? atomicExch(address, value) : *address;
 }

@@ -17,6 +17,11 @@ pub fn zeros<T: Value>(len: usize) -> Array<T> {
     Array::zeros(len).unwrap()
 }
 
+/// Whether the tests run on the debug device, where a NaN is an error and sums are plain Rust's.
+pub fn is_debug() -> bool {
+    Device::current().unwrap() == Device::debug()
+}
+
 /// Numbers from -1 to 1.
 pub fn random(len: usize, seed: u64) -> Vec<f64> {
     let mut rng = fastrand::Rng::with_seed(seed);

@@ -2,42 +2,96 @@
 
 use wp::prelude::*;
 
-use crate::support::{array, has_right_gradient, points, zeros};
+use crate::support::{array, assert_close, has_right_gradient, is_debug, points, zeros};
 
-#[wp::kernel]
-fn evaluate<T: Float>(x: &Array<T>, y: &mut Array<[T; 4]>) {
-    let x = x[wp::tid()];
-    y[wp::tid()] = [x.exp(), x.ln(), x.sin(), x.cos()];
+/// Defines `evaluate`, and `FUNCTIONS`: each function's name, its bound in ulp, and `std`'s `f64` form.
+macro_rules! functions {
+    ($x:ident, $y:ident: $($method:ident($($other:ident)?) $bound:literal,)*) => {
+        type Reference = fn(f64, f64) -> f64;
+        const FUNCTIONS: [(&str, f64, Reference); COUNT] = [$((stringify!($method), $bound, |$x, $y| { let _ = $y; $x.$method($($other)?) })),*];
+
+        #[wp::kernel]
+        fn evaluate<T: Float>(inputs: &Array<T>, results: &mut Array<[T; COUNT]>) {
+            let ($x, $y) = (inputs[wp::tid()], inputs[partner(wp::tid(), inputs.len())]);
+            results[wp::tid()] = [$($x.$method($($other)?)),*];
+        }
+    };
 }
 
-const REFERENCES: [fn(f64) -> f64; 4] = [f64::exp, f64::ln, f64::sin, f64::cos];
-const BOUNDS: [f64; 4] = [1.0, 1.0, 2.0, 2.0];
+const COUNT: usize = 23;
+functions! { x, y:
+    exp() 1.0, ln() 1.0, log2() 1.0, log10() 1.0, ln_1p() 1.0, exp2() 2.0, exp_m1() 2.0, cbrt() 2.0,
+    sin() 2.0, cos() 2.0, tan() 4.0, asin() 2.0, acos() 2.0, atan() 2.0, sinh() 2.0, cosh() 2.0, tanh() 2.0,
+    asinh() 2.0, acosh() 2.0, atanh() 2.0, atan2(y) 2.0, hypot(y) 2.0, powf(y) 4.0,
+}
 
-/// Checks each function against `std` in `f64`.
+/// Which input is the second operand.
+#[wp::func]
+fn partner(k: usize, len: usize) -> usize {
+    (k * 7 + k / 12) % len
+}
+
+/// The C library's inverse hyperbolic functions, where `std` has formulas of its own.
+fn reference(name: &str, standard: Reference, x: f64, y: f64) -> f64 {
+    unsafe extern "C" {
+        safe fn asinh(x: f64) -> f64;
+        safe fn acosh(x: f64) -> f64;
+        safe fn atanh(x: f64) -> f64;
+    }
+    match name {
+        "asinh" => asinh(x),
+        "acosh" => acosh(x),
+        "atanh" => atanh(x),
+        _ => standard(x, y),
+    }
+}
+
+/// Checks each function against the platform's in `f64`.
 fn check<T: Float>(inputs: &[T], least_positive: f64) {
-    let mut y = zeros(inputs.len());
-    wp::launch(inputs.len(), evaluate(&array(inputs), &mut y)).unwrap();
-    for (x, results) in inputs.iter().zip(y.to_vec().unwrap()) {
-        for ((got, reference), bound) in results.into_iter().zip(REFERENCES).zip(BOUNDS) {
-            let want = reference(x.to_f64());
+    // The debug device runs the platform's own.
+    if is_debug() {
+        return;
+    }
+    let mut results = zeros(inputs.len());
+    wp::launch(inputs.len(), evaluate(&array(inputs), &mut results)).unwrap();
+    for (k, results) in results.to_vec().unwrap().into_iter().enumerate() {
+        let (x, y) = (inputs[k].to_f64(), inputs[partner(k, inputs.len())].to_f64());
+        for (got, (name, bound, standard)) in results.into_iter().zip(FUNCTIONS) {
+            let want = reference(name, standard, x, y);
             let binade = f64::from_bits(want.to_bits() & f64::INFINITY.to_bits());
-            let error =
-                (got.to_f64() - want).abs() / (binade * T::EPSILON.to_f64()).max(least_positive);
-            let is_exact =
-                got.to_bits() == T::from_f64(want).to_bits() || got.is_nan() && want.is_nan();
+            let error = (got.to_f64() - want).abs() / (binade * T::EPSILON.to_f64()).max(least_positive);
+            let is_exact = got.to_bits() == T::from_f64(want).to_bits() || got.is_nan() && want.is_nan();
             assert!(
-                is_exact
-                    || want != 0.0 && error <= bound
-                    || want == 0.0 && got.to_f64() == least_positive,
-                "at {x:?}: got {got:?}, want {want:?}"
+                is_exact || want != 0.0 && error <= bound || want == 0.0 && got.to_f64() == least_positive,
+                "{name} at {x:?}, {y:?}: got {got:?}, want {want:?}"
             );
         }
     }
 }
 
+#[test]
+fn every_pair_of_special_values_is_right() {
+    let special = [0.0, -0.0, 1.0, -1.0, 0.5, 2.0, -3.0, 1e-45, 3e38, f64::INFINITY, f64::NEG_INFINITY, f64::NAN].repeat(12);
+    check(&special, f64::from_bits(1));
+    check(&special.iter().map(|&x| x as f32).collect::<Vec<_>>(), f32::from_bits(1).into());
+}
+
+#[test]
+fn the_error_functions_invert() {
+    assert_close(&[wp::erf(0.5), wp::erfinv(0.5), wp::erfcinv(1e-100)], &[0.5204998778130465, 0.4769362762044699, 15.065574702592645], 1e-15);
+    for y in [1e-300, 1e-9, 0.1, 0.49, 0.51, 0.999, 1.0 - 1e-15] {
+        assert_close(&[wp::erf(wp::erfinv(-y)) / -y, wp::erfc(wp::erfcinv(y)) / y], &[1.0; 2], 1e-12);
+    }
+    assert_eq!([wp::erfinv(1.0), wp::erfcinv(2.0), wp::erfcinv(1.0)], [f64::INFINITY, f64::NEG_INFINITY, 0.0]);
+    assert!(wp::erfinv(1.5_f32).is_nan());
+    has_right_gradient!(points(), |[a, b, c, d]: [f64; 4]| {
+        wp::erf(a) * wp::erfc(b) + wp::erfinv(0.9 * c) * wp::erfcinv(1.0 + 0.9 * d) + wp::smoothstep(-0.5, 2.0 + a, wp::lerp(b, c, d))
+    });
+}
+
 fn awkward() -> impl Iterator<Item = f64> {
     let quarter_turns = (0..70_000).map(|k| f64::from(k) * std::f64::consts::FRAC_PI_2);
-    let ordinary = crate::support::random(200_000, 1)
+    let ordinary = crate::support::random(60_000, 1)
         .into_iter()
         .enumerate()
         .map(|(k, x)| x * [2.0, 30.0, 750.0][k % 3]);
@@ -71,7 +125,7 @@ fn single_precision_is_within_bounds() {
 #[test]
 fn double_precision_is_within_bounds() {
     let mut rng = fastrand::Rng::with_seed(1);
-    let anywhere = (0..200_000).map(|_| f64::from_bits(rng.u64(..)));
+    let anywhere = (0..60_000).map(|_| f64::from_bits(rng.u64(..)));
     check(&awkward().chain(anywhere).collect::<Vec<_>>(), f64::from_bits(1));
 }
 

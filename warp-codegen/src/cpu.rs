@@ -3,13 +3,14 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
+use cranelift_entity::EntityRef;
 use wp_native::scratch::{Journal, Scratch};
 
 use crate::analysis::{Accesses, LaneShapes, Lanes, MAX_SPAN, Speculate, WorkModel};
 use crate::cranelift::{MachineCode, Target};
-use crate::ir::{Const, Function, Op, Site};
+use crate::ir::{Const, Function, Op, Site, Storage};
 use crate::lower::{Lowered, Options, Products, lower};
-use crate::simd::{Exit, FaultSite, Program, Version, vectorise};
+use crate::simd::{Exit, FaultSite, Program, RegType, Version, vectorise};
 use crate::{Error, FaultReport, MAX_RANK, with_deep_stack};
 
 /// How many bytes past the end of an array generated code may read.
@@ -34,6 +35,8 @@ pub struct CpuKernel {
     target: Target,
     lanes: usize,
     trails: usize,
+    /// The arrays that the launch does not give, and the memory of those that are tables.
+    fixed: Vec<(usize, Vec<u64>)>,
     versions: [OnceLock<Result<Compiled, Error>>; 2],
     /// How the function uses its arrays.
     pub accesses: Accesses,
@@ -61,13 +64,17 @@ impl CpuKernel {
     /// Prepares an optimised function.
     pub fn new(function: &Function, products: Products, target: Target) -> Self {
         let lowered = lower(function, Options { products, has_fma: target.has_fma() });
+        let accesses = Accesses::of(function);
+        let arrays = function.signature.arrays.iter();
+        let fixed = arrays.filter(|(array, decl)| decl.fixed_len().is_some() && accesses[*array].is_used());
         Self {
+            fixed: fixed.map(|(array, decl)| (array.index(), table_words(&decl.storage))).collect(),
             lanes: choose_lanes(&lowered.function),
             lowered,
             target,
             trails: function.signature.trails.len(),
             versions: Default::default(),
-            accesses: Accesses::of(function),
+            accesses,
             work: WorkModel::of(function),
         }
     }
@@ -102,12 +109,38 @@ impl CpuKernel {
     ///
     /// # Safety
     ///
-    /// - `inputs` has every parameter and array of the signature, and `threads` lie in the grid.
+    /// - `inputs` has every parameter and given array of the signature, and `threads` lie in the grid.
     /// - Each array that the function uses is valid for reads of the size that its extents give, and
     ///   of [`READ_AHEAD`] bytes more; and for writes of that size if the function writes it.
     /// - Until this returns, only generated code touches an array that is written, and nothing else
     ///   touches the journal entries of `threads` if the function writes them.
     pub unsafe fn run(&self, inputs: Inputs, threads: Range<usize>) -> Result<(), Box<Stop>> {
+        if self.fixed.is_empty() {
+            // SAFETY: the caller vouches for every array.
+            return unsafe { self.run_rows(inputs, threads) };
+        }
+        let (decls, mut locals) = (self.lowered.function.signature.arrays.as_values_slice(), Vec::new());
+        let mut arrays = inputs.arrays.to_vec();
+        arrays.resize(decls.len(), std::ptr::null_mut());
+        for (array, table) in &self.fixed {
+            arrays[*array] = table.as_ptr().cast_mut().cast();
+            if let Storage::Local(len) = decls[*array].storage {
+                let (mut memory, words) = (Vec::<u64>::new(), (len * self.lanes * decls[*array].element.size + READ_AHEAD).div_ceil(8));
+                memory.try_reserve_exact(words).map_err(|_| Stop::OutOfMemory)?;
+                memory.resize(words, 0);
+                arrays[*array] = memory.as_mut_ptr().cast();
+                locals.push(memory);
+            }
+        }
+        // SAFETY: a local array has room for every lane, and a table is only read.
+        unsafe { self.run_rows(Inputs { arrays: &arrays, ..inputs }, threads) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Self::run`], and `inputs` has the local arrays and the tables too.
+    #[inline]
+    unsafe fn run_rows(&self, inputs: Inputs, threads: Range<usize>) -> Result<(), Box<Stop>> {
         let grid = &inputs.params[..self.lowered.function.signature.rank];
         let (&width, outer) = grid.split_last().unwrap_or((&1, &[]));
         let width = width as usize;
@@ -126,6 +159,14 @@ impl CpuKernel {
         }
         if runner.scratch.journal_is_full() { Err(Box::new(Stop::OutOfMemory)) } else { Ok(()) }
     }
+}
+
+/// The constants of a table, side by side, with room to read ahead.
+fn table_words(storage: &Storage) -> Vec<u64> {
+    let Storage::Table(constants) = storage else { return Vec::new() };
+    let bytes = constants.iter().flat_map(|it| it.bits().to_le_bytes().into_iter().take(it.ty().bytes()));
+    let bytes: Vec<_> = bytes.chain([0; READ_AHEAD + 8]).collect();
+    bytes.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)).collect()
 }
 
 /// Two vectors at a time hide latency and halve the cost of uniform work. Gathers gain nothing from
@@ -211,10 +252,11 @@ impl Runner<'_> {
         if let Some(last) = thread.last_mut() {
             *last = self.scratch.fault_group + lane as u64;
         }
-        let detail = |k: usize| {
-            let lane = if details[k].varying { lane } else { 0 };
-            Const::from_bits(details[k].scalar, self.scratch.fault_details[k][lane])
+        let detail = |(k, ty): (usize, &RegType)| {
+            let lane = if ty.varying { lane } else { 0 };
+            // SAFETY: the code has just written this lane of each of the fault's details.
+            Const::from_bits(ty.scalar, unsafe { (*self.scratch.fault_details.as_ptr())[k][lane] })
         };
-        FaultReport::new(signature, fault, *site, thread, [0, 1].map(detail))
+        FaultReport::new(signature, fault, *site, thread, &details.iter().enumerate().map(detail).collect::<Vec<_>>())
     }
 }

@@ -68,8 +68,9 @@ impl FaultReport {
         fault: &Fault,
         site: Site,
         thread: Vec<u64>,
-        [a, b]: [Const; 2],
+        details: &[Const],
     ) -> Self {
+        let [a, b] = [0, 1].map(|k| details.get(k).copied().unwrap_or(Const::bool(false)));
         // An index that wrapped below zero is clearer as the negative number it was meant to be.
         let index = match a.bits() as i64 {
             wrapped @ ..0 => format!("index {a} ({wrapped})"),
@@ -86,7 +87,12 @@ impl FaultReport {
             Fault::Division if b.bits() == 0 => format!("division by zero ({a} / {b})"),
             Fault::Division => format!("division overflows {} ({a} / {b})", a.ty()),
             Fault::Message(text) => text.to_string(),
+            Fault::Formatted(format) => signature.formats[*format](details),
         };
+        Self::at(signature, site, thread, cause)
+    }
+
+    pub(crate) fn at(signature: &Signature, site: Site, thread: Vec<u64>, cause: String) -> Self {
         let location = signature.locate(site).to_string();
         Self { kernel: signature.name.clone(), location, thread, cause }
     }

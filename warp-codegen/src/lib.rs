@@ -12,6 +12,7 @@ pub mod cranelift;
 pub mod cuda;
 mod error;
 pub mod frontend;
+pub mod interpreter;
 pub mod ir;
 pub mod lower;
 pub mod passes;
@@ -37,4 +38,10 @@ pub fn with_deep_stack<R: Send>(
             thread.spawn_scoped(scope, work).map_err(|error| Error::Thread(error.kind()))?;
         thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
+}
+
+/// What a kernel's `print!` does. It cannot unwind into generated code, so if formatting or the
+/// output fails, the text is lost.
+pub fn print(format: &ir::Format, values: &[ir::Const]) {
+    _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| print!("{}", format(values))));
 }

@@ -14,17 +14,18 @@ use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote};
 use syn::{
     Attribute, Block, Error, Expr, FnArg, Ident, ImplItem, Item, ItemFn, ItemImpl, ItemTrait,
-    Result, ReturnType, Signature, TraitItem, parse_quote,
+    Path, Result, ReturnType, Signature, TraitItem, Type, parse_quote,
 };
 
 use crate::body;
 
-const OPERATORS: [&str; 12] =
-    ["Add", "Sub", "Mul", "Div", "Rem", "BitAnd", "BitOr", "BitXor", "Shl", "Shr", "Neg", "Not"];
+const OPERATORS: [&str; 13] =
+    ["Add", "Sub", "Mul", "Div", "Rem", "BitAnd", "BitOr", "BitXor", "Shl", "Shr", "Neg", "Not", "Iterator"];
 
-pub fn expand(item: Item) -> Result<TokenStream> {
+pub fn expand(item: Item, derivative: Option<Path>) -> Result<TokenStream> {
     match item {
-        Item::Fn(function) => free_function(function),
+        Item::Fn(function) => free_function(function, derivative.as_ref()),
+        _ if derivative.is_some() => Err(Error::new_spanned(derivative, "only a free function can have a custom derivative")),
         Item::Impl(block) => impl_block(block),
         Item::Trait(definition) => trait_definition(definition),
         other => {
@@ -38,7 +39,14 @@ pub fn twin_name(function: &Ident) -> Ident {
     format_ident!("__wp_func_{}", function)
 }
 
-fn result_type(signature: &Signature) -> TokenStream {
+pub fn input_types(signature: &Signature) -> impl Iterator<Item = &Type> {
+    signature.inputs.iter().map(|input| match input {
+        FnArg::Typed(input) => &*input.ty,
+        FnArg::Receiver(receiver) => &*receiver.ty,
+    })
+}
+
+pub fn result_type(signature: &Signature) -> TokenStream {
     match &signature.output {
         ReturnType::Default => quote!(()),
         ReturnType::Type(_, ty) => quote!(#ty),
@@ -48,7 +56,7 @@ fn result_type(signature: &Signature) -> TokenStream {
 fn twin_signature(signature: &Signature, name: Ident) -> Signature {
     let result = result_type(signature);
     let output = parse_quote!(-> ::wp::__private::Call<#result, impl ::wp::__private::Thunk>);
-    let mut twin = Signature { ident: name, constness: None, output, ..signature.clone() };
+    let mut twin = Signature { ident: name, constness: None, output, ..body::with_named_generics(signature) };
     for input in &mut twin.inputs {
         match input {
             FnArg::Typed(input) => *input.pat = parse_quote!(_),
@@ -72,6 +80,7 @@ fn definition(
     attributes: &mut Vec<Attribute>,
     signature: &Signature,
     block: Option<&mut Block>,
+    derivative: Option<&Path>,
 ) -> Result<Option<TokenStream>> {
     if let Some(position) =
         attributes.iter().position(|attribute| attribute.path().is_ident("intrinsic"))
@@ -80,43 +89,44 @@ fn definition(
         return Ok(Some(quote!(::wp::__private::Body::Intrinsic(#intrinsic))));
     }
     let Some(block) = block else { return Ok(None) };
-    let definition = body::definition(signature, block)?;
+    let definition = body::definition(&body::with_named_generics(signature), block, derivative)?;
     body::make_native(signature, block);
     Ok(Some(definition))
 }
 
-/// The twin of a method. Without a body, it is a declaration.
+/// The twin of a method, perhaps one of the trait `owner`. Without a body, it is a declaration.
 fn method_twin(
     attributes: &mut Vec<Attribute>,
     visibility: TokenStream,
+    owner: Option<&TokenStream>,
     signature: &Signature,
     block: Option<&mut Block>,
 ) -> Result<TokenStream> {
-    let body = definition(attributes, signature, block)?;
-    let body = body.map_or(quote!(;), |body| quote!({ ::wp::__private::Call::new(|| #body) }));
+    let (body, name) = (definition(attributes, signature, block, None)?, signature.ident.to_string());
+    let hidden = owner.map(|owner| quote!(if let Some(path) = <Self as #owner>::__this_impl_needs_wp_func(#name) {
+        return ::wp::__private::Body::Unmarked(path);
+    }));
+    let body = body.map_or(quote!(;), |body| quote!({ ::wp::__private::Call::new(|| { #hidden #body }) }));
     let (attributes, twin) =
         (twin_attributes(attributes), twin_signature(signature, twin_name(&signature.ident)));
     Ok(quote!(#attributes #visibility #twin #body))
 }
 
-fn free_function(mut function: ItemFn) -> Result<TokenStream> {
+fn free_function(mut function: ItemFn, derivative: Option<&Path>) -> Result<TokenStream> {
     if let Some(receiver) = function.sig.receiver() {
         return Err(Error::new_spanned(
             receiver,
             "put `#[wp::func]` on the whole `impl` or trait, not on a method",
         ));
     }
-    let body = definition(&mut function.attrs, &function.sig, Some(&mut function.block))?;
+    let body = definition(&mut function.attrs, &function.sig, Some(&mut function.block), derivative)?;
     let (name, visibility, attributes) =
         (&function.sig.ident, &function.vis, twin_attributes(&function.attrs));
     let mut twin = twin_signature(&function.sig, Ident::new("__wp_func", Span::call_site()));
-    // The function itself is passed first. That ties its generics to the twin's.
-    let types = function.sig.inputs.iter().filter_map(|input| match input {
-        FnArg::Typed(input) => Some(&input.ty),
-        FnArg::Receiver(_) => None,
-    });
-    let result = result_type(&function.sig);
-    twin.inputs.insert(0, parse_quote!(_: fn(#(#types),*) -> #result));
+    // It takes the function itself, which ties the generics of the two.
+    let (types, result): (Vec<_>, _) = (input_types(&body::with_named_generics(&function.sig)).cloned().collect(), result_type(&function.sig));
+    twin.inputs = parse_quote!(_: fn(#(#types),*) -> #result);
+    twin.output = parse_quote!(-> ::wp::__private::Call<Self, impl ::wp::__private::Thunk>);
     Ok(quote! {
         #function
         #attributes
@@ -133,16 +143,18 @@ fn impl_block(mut block: ItemImpl) -> Result<TokenStream> {
     let is_operator =
         |name: String| OPERATORS.contains(&name.strip_suffix("Assign").unwrap_or(&name));
     let operator = implemented.clone().filter(|segment| is_operator(segment.ident.to_string()));
-    let mut added = Vec::new();
+    let (owner, mut added) = (block.trait_.as_ref().map(|(_, path, _)| quote!(#path)), Vec::new());
     for item in &mut block.items {
         let ImplItem::Fn(method) = item else { continue };
         let (attributes, visibility, code) =
             (&mut method.attrs, &method.vis, Some(&mut method.block));
-        added.push(match operator {
+        added.push(match &operator {
+            // An iterator's other methods are not called.
+            Some(operator) if operator.ident == "Iterator" && method.sig.ident != "next" => continue,
             Some(_) => {
-                definition(attributes, &method.sig, code)?.expect("a method of an impl has a body")
+                definition(attributes, &method.sig, code, None)?.expect("a method of an impl has a body")
             }
-            None => method_twin(attributes, quote!(#visibility), &method.sig, code)?,
+            None => method_twin(attributes, quote!(#visibility), owner.as_ref(), &method.sig, code)?,
         });
     }
 
@@ -157,32 +169,54 @@ fn impl_block(mut block: ItemImpl) -> Result<TokenStream> {
             }
         });
     }
-    added.extend(implemented.map(|_| {
-        quote!(
-            fn __this_impl_needs_wp_func() {}
-        )
-    }));
+    if let Some((_, path, _)) = &block.trait_ {
+        let mut methods = path.clone();
+        methods.segments.iter_mut().for_each(|segment| segment.arguments = syn::PathArguments::None);
+        added.push(quote! {
+            #[allow(unused, clippy::all)]
+            fn __this_impl_needs_wp_func(method: &str) -> ::core::option::Option<&'static str> { #methods!(method, #path) }
+        });
+    }
     block.items.extend(added.into_iter().map(ImplItem::Verbatim));
     Ok(quote!(#block))
 }
 
 fn trait_definition(mut definition: ItemTrait) -> Result<TokenStream> {
     // Without this, an unmarked impl could override a default method and keep the default's twin.
+    // It gives the path of an inherent method that has no twin and hides the trait's `method`.
     let mut added = vec![quote!(
         #[doc(hidden)]
-        #[allow(dead_code)]
-        fn __this_impl_needs_wp_func();
+        fn __this_impl_needs_wp_func(method: &str) -> ::core::option::Option<&'static str>;
     )];
+    let (name, (_, arguments, _)) = (&definition.ident, definition.generics.split_for_impl());
+    let (owner, mut probes) = (quote!(#name #arguments), Vec::new());
     for item in &mut definition.items {
-        if let TraitItem::Fn(method) = item {
-            added.push(method_twin(
-                &mut method.attrs,
-                quote!(),
-                &method.sig,
-                method.default.as_mut(),
-            )?);
+        let TraitItem::Fn(method) = item else { continue };
+        added.push(method_twin(&mut method.attrs, quote!(), Some(&owner), &method.sig, method.default.as_mut())?);
+        let generics = body::with_named_generics(&method.sig).generics;
+        let is_conditional = method.attrs.iter().any(|attribute| attribute.path().is_ident("cfg"));
+        if generics.params.len() == generics.lifetimes().count() && generics.where_clause.is_none() && !is_conditional {
+            let (function, twin, text) = (&method.sig.ident, twin_name(&method.sig.ident), method.sig.ident.to_string());
+            probes.push(quote!(#text => ::wp::__private::hider(
+                (Self::#function, <Self as $owner>::#function), (Self::#twin, <Self as $owner>::#twin),
+            ),));
         }
     }
+
+    // Only an impl can see its type's own methods, and only the trait knows all their names. So the
+    // trait brings a macro of its own name.
+    let place = name.span().unwrap();
+    let unique = std::hash::BuildHasher::hash_one(&std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::new(), (place.file(), place.line(), quote!(#definition).to_string()));
+    let (probe, name, visibility) = (format_ident!("__wp_methods_{unique:x}"), name.clone(), definition.vis.clone());
+    let export = matches!(visibility, syn::Visibility::Public(_)).then(|| quote!(#[macro_export]));
     definition.items.extend(added.into_iter().map(TraitItem::Verbatim));
-    Ok(quote!(#definition))
+    Ok(quote! {
+        #definition
+        #[doc(hidden)] #[allow(non_local_definitions, unused_macros)] #export
+        macro_rules! #probe {
+            ($method:ident, $owner:path) => { match $method { #(#probes)* _ => ::core::option::Option::None } };
+        }
+        #[doc(hidden)] #[allow(unused_imports)]
+        #visibility use #probe as #name;
+    })
 }

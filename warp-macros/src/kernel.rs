@@ -1,72 +1,108 @@
 //! `#[kernel]`: the function becomes one that packs its arguments into a `Launch`.
 
 use proc_macro2::{Span, TokenStream};
-use quote::{format_ident, quote};
-use syn::{Error, FnArg, Ident, ItemFn, Lifetime, Pat, Result, ReturnType, Type, parse_quote};
+use quote::{ToTokens, format_ident, quote};
+use syn::visit_mut::{self, VisitMut};
+use syn::{Error, FnArg, ItemFn, Lifetime, Pat, Result, ReturnType, Signature, Type, parse_quote};
 
 use crate::body;
 
-pub fn expand(kernel: ItemFn) -> TokenStream {
-    let lifetime = Lifetime::new("'launch", Span::call_site());
+/// Gives one name to the lifetimes that are left out, so that the result can have them.
+struct NameLifetimes {
+    name: Lifetime,
+    is_used: bool,
+}
+
+impl VisitMut for NameLifetimes {
+    fn visit_type_reference_mut(&mut self, reference: &mut syn::TypeReference) {
+        reference.lifetime.get_or_insert_with(|| parse_quote!('_));
+        visit_mut::visit_type_reference_mut(self, reference);
+    }
+
+    fn visit_lifetime_mut(&mut self, lifetime: &mut Lifetime) {
+        if lifetime.ident == "_" {
+            (*lifetime, self.is_used) = (self.name.clone(), true);
+        }
+    }
+}
+
+/// Whether `ty` is a generic parameter that is bounded by `Fn` or its kin.
+fn is_function(ty: &Type, signature: &Signature) -> bool {
+    let name = ty.to_token_stream().to_string();
+    let inline = signature.generics.type_params().filter(|param| param.ident == name).map(|param| &param.bounds);
+    let later = signature.generics.where_clause.iter().flat_map(|clause| &clause.predicates).filter_map(|it| match it {
+        syn::WherePredicate::Type(it) if it.bounded_ty.to_token_stream().to_string() == name => Some(&it.bounds),
+        _ => None,
+    });
+    inline.chain(later).flatten().any(|bound| {
+        matches!(bound, syn::TypeParamBound::Trait(it)
+            if it.path.segments.iter().any(|it| matches!(it.arguments, syn::PathArguments::Parenthesized(_))))
+    })
+}
+
+pub fn expand(mut kernel: ItemFn) -> TokenStream {
+    kernel.sig = body::with_named_generics(&kernel.sig);
+    let mut lifetimes = NameLifetimes { name: Lifetime::new("'launch", Span::call_site()), is_used: false };
     let mut signature = kernel.sig.clone();
-    let mut arguments: Vec<(Ident, Type)> = Vec::new();
-    for (position, input) in signature.inputs.iter_mut().enumerate() {
+    let [mut values, mut types, mut patterns] = [(); 3].map(|()| quote!(()));
+    for (position, input) in signature.inputs.iter_mut().enumerate().rev() {
         let FnArg::Typed(input) = input else { continue };
+        let (mut pattern, ty) = (input.pat.to_token_stream(), &mut *input.ty);
         let name = match &*input.pat {
             Pat::Ident(pattern) => pattern.ident.clone(),
             _ => format_ident!("argument{position}", span = Span::mixed_site()),
         };
-        if let Type::Reference(reference) = &mut *input.ty {
-            reference.lifetime.get_or_insert_with(|| lifetime.clone());
+        if is_function(ty, &kernel.sig) {
+            (*ty, pattern) = (parse_quote!(::wp::Function<#ty>), quote!(::wp::Function { native: #pattern, .. }));
         }
+        lifetimes.visit_type_mut(ty);
+        (values, types, patterns) = (quote!((#name, #values)), quote!((#ty, #types)), quote!((#pattern, #patterns)));
         *input.pat = parse_quote!(#name);
-        arguments.push((name, (*input.ty).clone()));
     }
-    let borrows =
-        |ty: &Type| matches!(ty, Type::Reference(r) if r.lifetime.as_ref() == Some(&lifetime));
-    if arguments.iter().any(|(_, ty)| borrows(ty)) {
-        signature.generics.params.insert(0, parse_quote!(#lifetime));
+    if let NameLifetimes { name, is_used: true } = lifetimes {
+        signature.generics.params.insert(0, parse_quote!(#name));
     }
-    let nest = |(values, types), (name, ty): &(Ident, Type)| {
-        (quote!((#name, #values)), quote!((#ty, #types)))
-    };
-    let (values, types) = arguments.iter().rev().fold((quote!(()), quote!(())), nest);
     signature.output = parse_quote!(-> ::wp::Launch<#types>);
 
     // After an error the function keeps its signature, so that its launches report nothing more.
-    let (checks, definition) = parts(&kernel)
-        .unwrap_or_else(|error| (error.into_compile_error(), quote!(::core::panic!())));
+    let (native, definition) = match parts(&kernel) {
+        Ok((native, definition)) => (quote!(|#patterns| -> () #native), definition),
+        Err(error) => (quote!(|_| ()), error.into_compile_error()),
+    };
     let (attributes, visibility) = (&kernel.attrs, &kernel.vis);
     quote! {
         #(#attributes)*
-        #[allow(clippy::too_many_arguments, clippy::type_complexity)]
+        #[allow(clippy::too_many_arguments, clippy::type_complexity, clippy::elidable_lifetime_names)]
         #visibility #signature {
-            #checks
             ::wp::__private::bind(
                 { static CACHE: ::wp::__private::KernelCache = ::wp::__private::KernelCache::new(); &CACHE },
-                || #definition,
                 #values,
+                #native,
+                || { #definition },
             )
         }
     }
 }
 
-/// A statement that has rustc check the body, and the body as data.
-fn parts(kernel: &ItemFn) -> Result<(TokenStream, TokenStream)> {
+/// The body for rustc to compile, and the body as data.
+fn parts(kernel: &ItemFn) -> Result<(syn::Block, TokenStream)> {
     if let ReturnType::Type(arrow, _) = &kernel.sig.output {
-        return Err(Error::new_spanned(
-            arrow,
-            "a kernel returns nothing; write its result to an array",
-        ));
+        return Err(Error::new_spanned(arrow, "a kernel returns nothing; write its result to an array"));
     }
     if let Some(receiver) = kernel.sig.receiver() {
-        return Err(Error::new_spanned(
-            receiver,
-            "a kernel cannot take `self`; pass it as a named parameter",
-        ));
+        return Err(Error::new_spanned(receiver, "a kernel cannot take `self`; pass it as a named parameter"));
     }
-    let definition = body::definition(&kernel.sig, &kernel.block)?;
-    let (inputs, mut block) = (&kernel.sig.inputs, (*kernel.block).clone());
+    let (definition, mut block) = (body::definition(&kernel.sig, &kernel.block, None)?, (*kernel.block).clone());
     body::make_native(&kernel.sig, &mut block);
-    Ok((quote!(let _ = |#inputs| -> () #block;), definition))
+    Ok((block, definition))
+}
+
+/// `function!`: the value, and the body of a function that returns it.
+pub fn function(value: syn::Expr) -> Result<TokenStream> {
+    let span = syn::spanned::Spanned::span(&value);
+    let maker: ItemFn = syn::parse_quote_spanned!(span=> fn function() -> _ { #value });
+    let (definition, mut block) = (body::definition(&maker.sig, &maker.block, None)?, *maker.block);
+    body::make_native(&maker.sig, &mut block);
+    let native = &block.stmts[0];
+    Ok(quote!(::wp::__private::function(#native, || #definition)))
 }

@@ -134,7 +134,8 @@ impl RawArray {
             self.buffer = self.buffer.duplicate()?;
         }
         let address = self.buffer.on_host()?;
-        tape::note_host_write(&mut self.lineage);
+        if !crate::debug::is_in_kernel() {
+ tape::note_host_write(&mut self.lineage); }
         Ok(address)
     }
 }

@@ -16,6 +16,7 @@ pub struct Device(pub(crate) Kind);
 pub(crate) enum Kind {
     Cpu,
     Cuda(u8),
+    Debug,
 }
 
 thread_local! {
@@ -26,6 +27,12 @@ impl Device {
     /// The CPU.
     pub const fn cpu() -> Self {
         Self(Kind::Cpu)
+    }
+
+    /// Runs each kernel as rustc compiled it, one thread at a time, so that breakpoints work. A race
+    /// is an error, and so is a new NaN that reaches an array, in adjoints too.
+    pub const fn debug() -> Self {
+        Self(Kind::Debug)
     }
 
     /// The NVIDIA GPU with this number, counted from zero.
@@ -97,12 +104,13 @@ impl FromStr for Device {
     fn from_str(name: &str) -> Result<Self> {
         match name {
             "cpu" => Ok(Self::cpu()),
-            "cuda" => Self::cuda(0),
+            "debug" => Ok(Self::debug()),
+"cuda" => Self::cuda(0),
             _ if let Some(Ok(ordinal)) = name.strip_prefix("cuda:").map(str::parse) => {
                 Self::cuda(ordinal)
             }
             _ => Err(Error::Device(format!(
-                "there is no device `{name}`; use `cpu`, `cuda` or `cuda:1`"
+                "there is no device `{name}`; use `cpu`, `debug`, `cuda` or `cuda:1`"
             ))),
         }
     }
@@ -112,6 +120,7 @@ impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self.0 {
             Kind::Cpu => f.write_str("cpu"),
+Kind::Debug => f.write_str("debug"),
             Kind::Cuda(ordinal) => write!(f, "cuda:{ordinal}"),
         }
     }

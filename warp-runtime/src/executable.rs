@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use wp_codegen::Error as CompileError;
 use wp_codegen::analysis::Accesses;
 use wp_codegen::cranelift::Target;
+use wp_codegen::interpreter::interpret;
 use wp_codegen::ir::{Function, Op};
 use wp_codegen::lower::Products;
 
@@ -24,6 +25,7 @@ pub struct Executable {
 pub enum Code {
     Cpu(cpu::Code),
     Cuda(cuda::Code),
+    Interpreted,
 }
 
 /// What a function is launched with.
@@ -61,6 +63,7 @@ impl Executable {
     ) -> Result<Self, CompileError> {
         let code = match device.0 {
             Kind::Cpu => Code::Cpu(cpu::Code::new(&function, products, Target::host()?)),
+            Kind::Debug => Code::Interpreted,
             Kind::Cuda(ordinal) => Code::Cuda(cuda::Code::new(&function, ordinal)),
         };
         let writes_journal = function.body.any(&|op| matches!(op, Op::JournalWrite { .. }));
@@ -69,7 +72,11 @@ impl Executable {
 
     /// Whether a fused multiply-add is one instruction on `device`.
     pub fn has_fma(device: Device) -> Result<bool, CompileError> {
-        Ok(!device.is_host() || Target::host()?.has_fma())
+        Ok(match device.0 {
+            Kind::Cpu => Target::host()?.has_fma(),
+            Kind::Cuda(_) => true,
+            Kind::Debug => false,
+        })
     }
 
     /// The size of the grid in a launch with these parameters.
@@ -93,7 +100,8 @@ impl Executable {
         // SAFETY: the caller's guarantees are passed on.
         unsafe {
             match &self.code {
-                Code::Cpu(code) => code.run(self, inputs),
+                Code::Cpu(code) => cpu::on_host(self, inputs, |inputs| code.run(self, inputs)),
+                Code::Interpreted => cpu::on_host(self, inputs, |inputs| Ok(interpret(&self.function, inputs))),
                 Code::Cuda(code) => code.run(self, inputs).map(|()| Outcome::Done),
             }
         }

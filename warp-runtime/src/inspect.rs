@@ -14,6 +14,7 @@ use crate::{Arguments, Device, Error, Kernel, Result};
 pub struct Inspection {
     kernel: Kernel,
     ranks: Vec<u8>,
+    functions: Vec<wp_codegen::frontend::Define>,
     /// The arrays to differentiate by.
     tracked: Vec<bool>,
     is_adjoint: bool,
@@ -26,10 +27,10 @@ impl Inspection {
     #[doc(hidden)]
     pub fn new(kernel: Kernel, args: &Arguments) -> Result<Self> {
         let (mut ranks, device) = (args.ranks.to_vec(), args.device()?);
-        let specialised = match kernel.specialise(&ranks, device) {
+        let specialised = match kernel.specialise(&ranks, &args.functions, device) {
             Err(Error::Compile(wp_codegen::Error::GridRank { needed, .. })) => {
                 ranks[0] = needed as u8;
-                kernel.specialise(&ranks, device)
+                kernel.specialise(&ranks, &args.functions, device)
             }
             other => other,
         }?;
@@ -40,13 +41,13 @@ impl Inspection {
         if !tracked.contains(&true) {
             tracked = of_floats(&|k| access(&specialised.forward, k).loads);
         }
-        Self { kernel, ranks, tracked, is_adjoint: false, forms: [&specialised.forward; 3] }
+        Self { kernel, ranks, functions: args.functions.clone(), tracked, is_adjoint: false, forms: [&specialised.forward; 3] }
             .compiled()
     }
 
     fn compiled(self) -> Result<Self> {
         let form = |device| {
-            let kernel = self.kernel.specialise(&self.ranks, device)?;
+            let kernel = self.kernel.specialise(&self.ranks, &self.functions, device)?;
             match self.is_adjoint {
                 true => {
                     kernel.differentiated(&self.tracked)?.adjoint_for(&[], Products::Optimistic)

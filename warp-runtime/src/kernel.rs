@@ -6,9 +6,12 @@
 //!
 //! Each step is taken at the first launch that needs it, and kept for the life of the process.
 
-use wp_codegen::analysis::Accesses;
+use std::hash::BuildHasher;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use wp_codegen::analysis::{Accesses, Suspects};
 use wp_codegen::autodiff::{Derivative, Incoming, LoopState, assume_zeros, differentiate};
-use wp_codegen::frontend::{Argument, Define, elaborate};
+use wp_codegen::frontend::{Arguments, Define, Type, elaborate};
 use wp_codegen::ir::{ArrayId, Function, Prim};
 use wp_codegen::lower::Products;
 use wp_codegen::passes::{contract, optimise};
@@ -36,8 +39,8 @@ pub struct Kernel {
     pub cache: &'static KernelCache,
     /// Its body.
     pub define: Define,
-    /// Lists its arguments, with a rank of zero for each array.
-    pub describe: fn(&mut Vec<Argument>),
+    /// Gives the types of its arguments.
+    pub describe: fn() -> Vec<Type>,
 }
 
 /// Functions are compared by address. Equal addresses mean equal code, and one function with two
@@ -45,40 +48,34 @@ pub struct Kernel {
 struct Key {
     instance: (usize, usize, Device),
     ranks: Box<[u8]>,
+    functions: Box<[Define]>,
 }
 
 impl Kernel {
     /// `ranks` are those of the grid and then of each array.
     #[inline]
-    pub(crate) fn specialise(self, ranks: &[u8], device: Device) -> Result<&'static Specialised> {
+    pub(crate) fn specialise(self, ranks: &[u8], functions: &[Define], device: Device) -> Result<&'static Specialised> {
         let instance = (self.define as usize, self.describe as usize, device);
         self.cache.0.get_or_make(
-            |key| key.instance == instance && key.ranks.iter().eq(ranks),
+            |key| key.instance == instance && key.ranks.iter().eq(ranks) && key.functions.iter().zip(functions).all(|(&a, &b)| std::ptr::fn_addr_eq(a, b)),
             || {
                 Ok((
-                    Key { instance, ranks: ranks.into() },
-                    with_deep_stack(|| self.compile(ranks, device))?,
+                    Key { instance, ranks: ranks.into(), functions: functions.into() },
+                    with_deep_stack(|| self.compile(ranks, functions, device))?,
                 ))
             },
         )
     }
 
-    fn compile(self, ranks: &[u8], device: Device) -> Result<Specialised, CompileError> {
-        let mut arguments = Vec::new();
-        (self.describe)(&mut arguments);
-        let mut ranks = ranks.iter().map(|&rank| usize::from(rank));
-        let grid_rank = ranks.next().expect("the grid has a rank");
-        for argument in &mut arguments {
-            if let Argument::Array { rank, .. } = argument {
-                *rank = ranks.next().expect("each array has a rank");
-            }
-        }
-        let function = optimise(&elaborate(self.define, grid_rank, &arguments)?, &[]);
+    fn compile(self, ranks: &[u8], functions: &[Define], device: Device) -> Result<Specialised, CompileError> {
+        let arguments = Arguments { types: &(self.describe)(), ranks, functions };
+        let function = optimise(&elaborate(self.define, arguments)?, &[]);
         let function = fused(function, Prim::Mul, device)?;
         let has_floats =
             function.signature.arrays.values().map(|array| array.element.has_floats()).collect();
         let forward = Executable::new(function, device, Products::Exact)?;
-        Ok(Specialised { forward, has_floats, derivatives: Memo::new() })
+        let suspects = Suspects::of(&forward.function, &forward.accesses);
+Ok(Specialised { forward, has_floats, suspects, cleared: AtomicU64::new(0), derivatives: Memo::new() })
     }
 }
 
@@ -91,10 +88,25 @@ pub(crate) struct Specialised {
     pub forward: Executable,
     /// Whether each array can carry a gradient.
     pub has_floats: Box<[bool]>,
+    suspects: Option<Suspects>,
+    /// The hash of the last parameters for which no race was proved.
+    cleared: AtomicU64,
     derivatives: Memo<Box<[bool]>, Differentiated>,
 }
 
 impl Specialised {
+    /// Refuses a launch of several threads that is sure to race.
+    #[inline]
+    pub fn refuse_races(&self, params: &[u64]) -> Result<()> {
+        let Some(suspects) = &self.suspects else { return Ok(()) };
+        let hash = rustc_hash::FxBuildHasher.hash_one(params);
+        if self.cleared.load(Relaxed) != hash {
+            suspects.prove(&self.forward.function, params)?;
+            self.cleared.store(hash, Relaxed);
+        }
+        Ok(())
+    }
+
     /// The derivative with respect to the arrays that are `tracked` on entry.
     #[inline]
     pub fn differentiated(&self, tracked: &[bool]) -> Result<&Differentiated> {
@@ -118,6 +130,8 @@ pub(crate) struct Differentiated {
     pub adjoint_accesses: Accesses,
     /// Each active array of the kernel, and its gradient among the adjoint's arrays.
     pub gradients: Vec<(ArrayId, ArrayId)>,
+    /// Each array that the adjoint takes as the launch left it, and its number there.
+    pub outcomes: Vec<(ArrayId, ArrayId)>,
     discarded: Vec<ArrayId>,
     adjoints: Memo<AdjointKey, Executable>,
 }
@@ -128,16 +142,18 @@ impl Differentiated {
     fn new(forward: &Executable, tracked: &[bool]) -> Result<Self, CompileError> {
         let loop_state =
             if forward.device.is_host() { LoopState::Growing } else { LoopState::Bounded };
-        let Derivative { recorded, adjoint, gradients, discarded } =
+        let Derivative { recorded, adjoint, gradients, outcomes, discarded } =
             differentiate(&forward.function, tracked, loop_state)?;
+        let is_given = |array: ArrayId| forward.function.signature.arrays[array].fixed_len().is_none();
+        let pairs = |all: Vec<(ArrayId, &Option<ArrayId>)>| {
+            all.into_iter().filter_map(|(array, &other)| Some((array, other?))).filter(|it| is_given(it.0)).collect()
+        };
         Ok(Self {
             recorded: Executable::new(recorded, forward.device, Products::Exact)?,
             adjoint_accesses: Accesses::of(&adjoint),
             adjoint,
-            gradients: gradients
-                .iter()
-                .filter_map(|(array, &gradient)| Some((array, gradient?)))
-                .collect(),
+            gradients: pairs(gradients.iter().collect()),
+            outcomes: pairs(outcomes.iter().collect()),
             discarded,
             adjoints: Memo::new(),
         })

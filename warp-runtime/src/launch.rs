@@ -4,13 +4,14 @@ use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
 use wp_codegen::analysis::Access;
+use wp_codegen::frontend::Define;
 use wp_codegen::ir::ArrayId;
 
 use crate::executable::{Executable, Inputs, Journal};
 use crate::kernel::Specialised;
 use crate::memory::Buffer;
 use crate::tape::{self, Epoch};
-use crate::{Device, Error, Kernel, RawArray, Result, Shape};
+use crate::{Device, Error, Kernel, RawArray, Result, Shape, graph};
 
 /// A list with an item for each array of a launch. It allocates only for very many.
 pub(crate) type PerArray<T> = SmallVec<[T; 16]>;
@@ -45,6 +46,8 @@ pub struct Arguments<'a> {
     pub(crate) ranks: SmallVec<[u8; 32]>,
     pub(crate) params: SmallVec<[u64; 64]>,
     pub(crate) arrays: PerArray<Borrow<'a>>,
+    pub(crate) functions: Vec<Define>,
+    is_left_to_rustc: bool,
 }
 
 impl<'a> Arguments<'a> {
@@ -52,7 +55,7 @@ impl<'a> Arguments<'a> {
     #[inline]
     pub fn new(grid: &'a Shape) -> Self {
         let mut args =
-            Self { grid, ranks: SmallVec::new(), params: SmallVec::new(), arrays: SmallVec::new() };
+            Self { grid, ranks: SmallVec::new(), params: SmallVec::new(), arrays: SmallVec::new(), functions: Vec::new(), is_left_to_rustc: false };
         args.push_extents(grid);
         args
     }
@@ -67,6 +70,27 @@ impl<'a> Arguments<'a> {
     #[inline]
     pub fn push_bits(&mut self, bits: u64) {
         self.params.push(bits);
+    }
+
+    /// Adds `count` leaves that are zero.
+    pub fn push_zeros(&mut self, count: usize) {
+        self.params.resize(self.params.len() + count, 0);
+    }
+
+    /// Adds a function, as the body of another that returns it.
+    pub fn push_function(&mut self, define: Define) {
+        self.functions.push(define);
+    }
+
+    /// The bits of the leaves and the extents so far.
+    pub fn params(&self) -> &[u64] {
+        &self.params
+    }
+
+    /// Whether the launch was on the debug device, and its caller must now run the threads.
+    #[inline]
+    pub fn is_left_to_rustc(&self) -> bool {
+        self.is_left_to_rustc
     }
 
     /// Adds an array that is only read.
@@ -185,12 +209,34 @@ pub(crate) fn access(code: &Executable, k: usize) -> &Access {
 ///
 /// `args` are the arguments that `kernel.describe` lists, in order and of those types.
 pub unsafe fn launch(kernel: Kernel, args: &mut Arguments) -> Result<()> {
-    args.threads()?;
-    let kernel = kernel.specialise(&args.ranks, args.device()?)?;
+    let (threads, device) = (args.threads()?, args.device()?);
+    let kernel = kernel.specialise(&args.ranks, &args.functions, device)?;
     args.check_devices(&kernel.forward)?;
+    if threads > 1 {
+        kernel.refuse_races(&args.params)?;
+    }
+    if device != Device::debug() || graph::with_capture(|capture| capture.is_some()) {
+        // SAFETY: the kernel was specialised for these arguments.
+        return unsafe { run_or_record(kernel, args) };
+    }
+
+    let written = (0..args.arrays.len()).filter(|&k| access(&kernel.forward, k).is_written());
+    let earlier: Vec<_> = written.map(|k| (k, args.arrays[k].get().buffer.clone())).collect();
+    // SAFETY: as above.
+    let result = unsafe { run_or_record(kernel, args) };
+    earlier.into_iter().for_each(|(k, buffer)| args.arrays[k].get_mut().buffer = buffer);
+    args.is_left_to_rustc = matches!(result, Ok(()) | Err(Error::Fault(_)));
+    result
+}
+
+/// # Safety
+///
+/// `kernel` was specialised for `args`.
+#[inline]
+unsafe fn run_or_record(kernel: &'static Specialised, args: &mut Arguments) -> Result<()> {
     tape::with_recording(|recording| {
         if let Some(recording) = recording {
-            // SAFETY: the kernel was specialised for these arguments.
+            // SAFETY: the caller vouches for the kernel.
             return unsafe { recording.launch(kernel, args) };
         }
         let derived_at = args.derived_at(kernel);

@@ -6,6 +6,7 @@ mod array;
 mod builtin;
 mod cpu;
 mod cuda;
+pub mod debug;
 mod device;
 mod error;
 mod executable;

@@ -10,7 +10,7 @@ use wp_runtime::Nvrtc;
 /// Says so where the test harness does not hide it. In CI nothing may be skipped.
 fn skip(test: &str, cause: impl std::fmt::Display) {
     assert!(std::env::var_os("WP_NO_SKIPS").is_none(), "{test} cannot run: {cause}");
-    writeln!(std::io::stderr(), "SKIPPED {test}: {cause}").unwrap();
+    _ = writeln!(std::io::stderr(), "SKIPPED {test}: {cause}");
 }
 
 fn nvrtc(test: &str) -> Option<&'static Nvrtc> {

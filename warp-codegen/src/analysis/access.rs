@@ -19,7 +19,7 @@ pub enum Sharing {
     Exclusive,
     /// The function does nothing but add, so partial sums can be kept apart and merged.
     AddOnly,
-    /// Adds that may meet are mixed with loads or stores, and each must reach the array at once.
+    /// There are atomics, or adds that may meet are mixed with loads or stores. Each must reach the array at once.
     Mixed,
 }
 
@@ -32,6 +32,8 @@ pub struct Access {
     pub stores: bool,
     /// It is added to.
     pub adds: bool,
+    /// It is updated by atomics, other than adds whose old value is not used.
+    pub atomics: bool,
     /// No two threads touch the same element.
     pub is_owned: bool,
     /// Every access is to the element at the thread's own indices.
@@ -44,7 +46,7 @@ pub struct Access {
 impl Access {
     /// Whether the array is overwritten or added to.
     pub fn is_written(&self) -> bool {
-        self.stores || self.adds
+        self.stores || self.adds || self.atomics
     }
 
     /// Whether the array is touched at all.
@@ -55,8 +57,8 @@ impl Access {
     /// How its adds must be done.
     pub fn sharing(&self) -> Sharing {
         match self {
-            _ if !self.adds || self.is_owned => Sharing::Exclusive,
-            _ if self.loads || self.stores => Sharing::Mixed,
+            _ if !(self.adds || self.atomics) || self.is_owned => Sharing::Exclusive,
+            _ if self.loads || self.stores || self.atomics => Sharing::Mixed,
             _ => Sharing::AddOnly,
         }
     }
@@ -85,6 +87,7 @@ impl Accesses {
                 access.loads |= matches!(op, Op::Load { .. });
                 access.stores |= matches!(op, Op::Store { .. });
                 access.adds |= matches!(op, Op::Accumulate { .. });
+                access.atomics |= matches!(op, Op::Atomic { .. });
                 addresses[address.array].push(address);
             }
         });
@@ -104,10 +107,10 @@ impl Accesses {
             let is_own_index =
                 |axis: usize| common[axis].is_some_and(|i| *values.def(i) == Def::Thread(axis));
             let is_stored = |leaf| stored.contains(&(array, leaf));
-            access.is_owned = (0..rank).all(is_followed);
-            access.is_pointwise = common.len() == rank && (0..rank).all(is_own_index);
+            access.is_owned = decl.is_local() || (0..rank).all(is_followed);
+            access.is_pointwise = decl.fixed_len().is_none() && common.len() == rank && (0..rank).all(is_own_index);
             access.is_replaced = access.is_pointwise
-                && (access.stores && !access.loads && !access.adds)
+                && (access.stores && !access.loads && !access.adds && !access.atomics)
                 && (0..decl.element.leaves.len()).all(is_stored);
         }
         Self(accesses)

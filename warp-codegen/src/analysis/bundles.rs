@@ -41,7 +41,7 @@ impl Bundles {
                 Op::Load { result, address } => (Action::Load, address, *result),
                 Op::Store { address, value } => (Action::Store, address, *value),
                 Op::Accumulate { address, value } => (Action::Add, address, *value),
-                Op::If(_) | Op::Loop(_) => {
+                Op::If(_) | Op::Loop(_) | Op::Atomic { .. } => {
                     open.clear();
                     continue;
                 }

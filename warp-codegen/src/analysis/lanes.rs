@@ -13,7 +13,7 @@
 use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::FxHashMap;
 
-use crate::ir::{Block, Def, Function, Loop, Op, Prim, Scalar, Slot, Value, Values};
+use crate::ir::{Block, Def, Function, Loop, Op, Prim, Scalar, Signature, Slot, Value, Values};
 
 /// The most threads in a span.
 pub const MAX_SPAN: usize = 1 << 14;
@@ -80,6 +80,7 @@ pub enum Assumption {
 /// The shape of every value of a function.
 pub struct LaneShapes<'a> {
     values: &'a Values,
+    signature: &'a Signature,
     speculate: Speculate,
     shapes: SecondaryMap<Value, Lanes>,
     statics: EntitySet<Value>,
@@ -94,7 +95,7 @@ impl<'a> LaneShapes<'a> {
         let values = &function.values;
         let mut analysis = Self {
             values,
-            speculate,
+ signature: &function.signature,           speculate,
             shapes: SecondaryMap::new(),
             statics: EntitySet::new(),
             assumptions: SecondaryMap::new(),
@@ -146,7 +147,8 @@ impl<'a> LaneShapes<'a> {
                 Op::Compute(value) => self.compute(*value),
                 Op::Load { result, address } => {
                     let is_uniform = address.indices.iter().all(|&index| self.is_uniform(index));
-                    self.shapes[*result] = Lanes::uniform_if(is_uniform);
+                    let is_shared = !self.signature.arrays[address.array].is_local();
+                    self.shapes[*result] = Lanes::uniform_if(is_uniform && is_shared);
                 }
                 Op::If(branch) => {
                     branch.branches.iter().for_each(|inner| self.block(inner));
@@ -160,10 +162,10 @@ impl<'a> LaneShapes<'a> {
                     self.saved.insert(*slot, Lanes::uniform_if(self.is_uniform(*value)));
                 }
                 Op::Restore { result, slot, .. } => self.shapes[*result] = self.saved[slot],
-                Op::JournalRead { result, .. } => self.shapes[*result] = Lanes::Varying,
+                Op::JournalRead { result, .. } | Op::Atomic { result, .. } => self.shapes[*result] = Lanes::Varying,
                 Op::Store { .. }
                 | Op::Accumulate { .. }
-                | Op::Check { .. }
+                | Op::Check { .. } | Op::Print { .. }
                 | Op::JournalWrite { .. } => {}
             }
         }

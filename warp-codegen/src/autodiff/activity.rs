@@ -59,20 +59,33 @@ impl Flow<'_> {
         }
     }
 
+    /// Whether `array` takes on the activity of `value`. A local one does so for a float's bits too.
+    fn carries(&self, array: ArrayId, value: Value) -> bool {
+        self.function.values.ty(value).is_float() || self.function.signature.arrays[array].is_local()
+    }
+
     fn block(&mut self, block: &Block) {
         let values = &self.function.values;
         for inst in &block.insts {
             match &inst.op {
                 Op::Compute(value) => self.compute(*value, inst.site),
                 Op::Load { result, address } => {
-                    if self.arrays.contains(address.array) && values.ty(*result).is_float() {
+                                        if self.arrays.contains(address.array) && self.carries(address.array, *result) {
                         self.grew |= self.values.insert(*result);
                     }
                 }
                 Op::Store { address, value } | Op::Accumulate { address, value } => {
-                    let is_active = self.values.contains(*value) && values.ty(*value).is_float();
+                    let is_active = self.values.contains(*value) && self.carries(address.array, *value);
                     if is_active && address.array < self.first_log {
                         self.grew |= self.arrays.insert(address.array);
+                    }
+                }
+                Op::Atomic { result, address, value, .. } if values.ty(*value).is_float() => {
+                    if self.values.contains(*value) {
+                        self.grew |= self.arrays.insert(address.array);
+                    }
+                    if self.arrays.contains(address.array) {
+                        self.grew |= self.values.insert(*result);
                     }
                 }
                 Op::If(branch) => {
@@ -91,7 +104,7 @@ impl Flow<'_> {
                         self.flow(carried.current, carried.result);
                     }
                 }
-                Op::Check { .. } | Op::JournalWrite { .. } => {}
+                Op::Atomic { .. } | Op::Check { .. } | Op::Print { .. } | Op::JournalWrite { .. } => {}
                 Op::Save { .. } | Op::Restore { .. } | Op::JournalRead { .. } => {
                     unreachable!("only adjoints have these")
                 }
@@ -106,12 +119,12 @@ impl Flow<'_> {
         for (position, &arg) in args.iter().enumerate() {
             let from = values.ty(arg);
             let passes = match prim {
-                Prim::Bitcast(_) if ty.is_float() => {
+                Prim::Bitcast(_) | Prim::FromHalf(_) if ty.is_float() => {
                     self.rebuilt_float =
                         self.rebuilt_float.or(self.values.contains(arg).then_some(site));
                     false
                 }
-                Prim::Bitcast(_) => true,
+                Prim::Bitcast(_) | Prim::ToHalf(_) => true,
                 _ if ty.is_float() => from.is_float() && has_slope(prim, position),
                 _ => ty.is_int() && from.is_int(),
             };

@@ -10,6 +10,7 @@
 //! | `v = load a[i]`   | `da[i] += dv`                            |
 //! | `store a[i], v`   | `dv += da[i]; da[i] = 0`                 |
 //! | `accumulate a[i], v` | `dv += da[i]`                         |
+//! | `atomic max a[i], v` | `if v is the final a[i] { dv += exchange(da[i], 0) }` |
 //!
 //! The adjoint recomputes the kernel's values. [`replay`] makes that possible where the kernel
 //! overwrites what it read, [`activity`] finds what to differentiate, [`reverse`] builds the
@@ -24,7 +25,7 @@ mod zeros;
 
 use std::sync::Arc;
 
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::{EntityRef, SecondaryMap};
 
 pub use zeros::{Incoming, assume_zeros};
 
@@ -36,7 +37,7 @@ use crate::passes::{checked, optimise};
 /// A kernel prepared for recording, and its adjoint.
 ///
 /// Both take the kernel's parameters. The recorded kernel takes the kernel's arrays and then the
-/// logs; the adjoint takes those and then the gradients.
+/// logs; the adjoint takes those, the outcomes and then the gradients.
 pub struct Derivative {
     /// The kernel, also writing what the adjoint could not read again.
     pub recorded: Function,
@@ -44,6 +45,8 @@ pub struct Derivative {
     pub adjoint: Function,
     /// For each of the kernel's arrays, its gradient if it is active.
     pub gradients: SecondaryMap<ArrayId, Option<ArrayId>>,
+    /// For each active array that has atomics, the array that holds it as the launch left it.
+    pub outcomes: SecondaryMap<ArrayId, Option<ArrayId>>,
     /// The gradients that nothing needs after the adjoint: those of arrays that only became active
     /// in the kernel.
     pub discarded: Vec<ArrayId>,
@@ -64,30 +67,30 @@ pub fn differentiate(
     tracked: &[bool],
     loop_state: LoopState,
 ) -> Result<Derivative, Error> {
+    let mut tracked = tracked.to_vec();
+    tracked.resize(kernel.signature.arrays.len(), false);
     let mut recorded = checked(replay::add_logs(kernel));
-    let activity = activity::Activity::of(&recorded, tracked)?;
+    let activity = activity::Activity::of(&recorded, &tracked)?;
+    let (accesses, mut signature) = (Accesses::of(kernel), (*recorded.signature).clone());
+    let arrays = kernel.signature.arrays.iter();
+    let active = arrays.filter(|(array, decl)| activity.arrays.contains(*array) && decl.element.has_floats());
+ let active: Vec<_> = active.collect();
 
-    let mut signature = (*recorded.signature).clone();
-    let mut gradients = SecondaryMap::new();
-    let mut discarded = Vec::new();
-    for ((array, decl), &is_tracked) in kernel.signature.arrays.iter().zip(tracked) {
-        if activity.arrays.contains(array) {
-            let name = format!("d_{}", decl.name);
-            let gradient =
-                signature.arrays.push(ArrayDecl { name, is_gradient: true, ..decl.clone() });
-            gradients[array] = Some(gradient);
-            discarded.extend((!is_tracked).then_some(gradient));
-        }
+    let mut outcomes = SecondaryMap::new();
+    for &(array, decl) in active.iter().filter(|it| accesses[it.0].atomics) {
+        let name = format!("final_{}", decl.name);
+        outcomes[array] = Some(signature.arrays.push(ArrayDecl { name, ..decl.clone() }));
+    }
+    let (mut gradients, mut discarded) = (SecondaryMap::new(), Vec::new());
+    for (array, decl) in active {
+        let name = format!("d_{}", decl.name);
+        let gradient = signature.arrays.push(ArrayDecl { name, is_gradient: true, ..decl.clone() });
+        gradients[array] = Some(gradient);
+        discarded.extend((!tracked[array.index()]).then_some(gradient));
     }
     let first_log = kernel.signature.arrays.next_key();
-    let adjoint = reverse::adjoint(
-        &recorded,
-        Arc::new(signature),
-        &activity,
-        &gradients,
-        first_log,
-        loop_state,
-    );
+    let arrays = reverse::Arrays { accesses: &accesses, gradients: &gradients, outcomes: &outcomes, first_log };
+    let adjoint = reverse::adjoint(&recorded, Arc::new(signature), &activity, arrays, loop_state)?;
     let adjoint = optimise(&checked(adjoint), &discarded);
 
     let reads = Accesses::of(&adjoint);
@@ -96,5 +99,5 @@ pub fn differentiate(
     if !adjoint.body.any(&|op| matches!(op, Op::JournalRead { .. })) {
         recorded.body.retain(&|op| !matches!(op, Op::JournalWrite { .. }));
     }
-    Ok(Derivative { recorded: optimise(&recorded, &unread), adjoint, gradients, discarded })
+    Ok(Derivative { recorded: optimise(&recorded, &unread), adjoint, gradients, outcomes, discarded })
 }

@@ -1,10 +1,11 @@
 //! Makes a kernel set aside the values that its adjoint could not load again.
 //!
-//! Those are its loads from arrays that it also writes. Each is followed by a write of the value:
+//! Those are its loads from arrays that it also writes, and the old values of its atomics. Each
+//! is followed by a write of the value:
 //!
 //! - Outside loops, to a *log*: an array with one scalar for each thread. That costs no more than
 //!   the launch itself, however large the array that was read.
-//! - Inside loops, to the thread's *journal*, at a position that is threaded through the control
+//! - Inside loops, and from local arrays, to the thread's *journal*, at a position that is threaded through the control
 //!   flow as an ordinary value. The adjoint recomputes it like any other.
 //!
 //! A load in a loop that no write can precede is left alone, and the tape keeps the array as it
@@ -42,12 +43,11 @@ struct AddLogs<'a> {
 impl<'a> AddLogs<'a> {
     fn set_aside(&mut self, array: ArrayId, value: Value) {
         let build = &mut self.copier.build;
-        if self.loops == 0 {
-            let element = Arc::new(Element::scalar(build.ty(value)));
+        if self.loops == 0 && !build.signature.arrays[array].is_local() {
+            let element = Element::scalar(build.ty(value));
             let signature = Arc::make_mut(&mut build.signature);
             let name = format!("log{}_{}", signature.arrays.len(), signature.arrays[array].name);
-            let decl = ArrayDecl { name, element, dims: signature.grid(), is_gradient: false };
-            let array = signature.arrays.push(decl);
+            let array = signature.arrays.push(ArrayDecl::given(name, element, signature.grid()));
             let indices = build.thread();
             build.store(Address { array, indices, leaf: 0 }, value);
         } else if self.written.contains(array) {
@@ -84,7 +84,7 @@ impl<'a> Rewrite<'a> for AddLogs<'a> {
         }
         op.walk(&mut |inner| self.written.extend(inner.written().map(|address| address.array)));
         match op {
-            Op::Load { result, address } if self.accesses[address.array].is_written() => {
+            Op::Load { result, address } | Op::Atomic { result, address, .. } if self.accesses[address.array].is_written() => {
                 self.copy(op);
                 let value = self.copier.get(*result);
                 self.set_aside(address.array, value);

@@ -21,38 +21,57 @@ use rustc_hash::FxHashMap;
 use super::LoopState;
 use super::activity::Activity;
 use super::rules::{has_slope, times_slope};
+use crate::Error;
+use crate::analysis::Accesses;
 use crate::ir::{
-    Address, Args, ArrayId, Block, Function, If, Loop, Op, Order, Prim, Signature, Trail, Value,
+    Address, Args, ArrayId, Block, Function, If, Loop, Op, Order, Prim, Signature, Storage, Trail, Update, Value,
 };
 use crate::passes::{Copier, Rewrite};
 
-/// See the module. `signature` extends that of `recorded` by the `gradients`.
+/// The kernel's arrays, and those that go with them in the adjoint.
+#[derive(Clone, Copy)]
+pub struct Arrays<'a> {
+    pub accesses: &'a Accesses,
+    pub gradients: &'a SecondaryMap<ArrayId, Option<ArrayId>>,
+    pub outcomes: &'a SecondaryMap<ArrayId, Option<ArrayId>>,
+    pub first_log: ArrayId,
+}
+
+/// See the module. `signature` extends that of `recorded` by the outcomes and the gradients.
 pub fn adjoint(
     recorded: &Function,
     signature: Arc<Signature>,
     activity: &Activity,
-    gradients: &SecondaryMap<ArrayId, Option<ArrayId>>,
-    first_log: ArrayId,
+    arrays: Arrays,
     loop_state: LoopState,
-) -> Function {
+) -> Result<Function, Error> {
     let mut pass = Reverse {
-        copier: Copier::with_signature(recorded, signature),
+        copier: Copier::with_signature(recorded, signature.clone()),
         activity,
-        gradients,
-        first_log,
+        arrays,
         cotangents: SecondaryMap::new(),
         trails: FxHashMap::default(),
         loop_state,
+        refusal: None,
     };
+    for (array, decl) in signature.arrays.iter().filter(|(_, decl)| decl.is_gradient) {
+        if let Storage::Local(len) = decl.storage {
+            let zero = pass.copier.build.float(decl.element.leaves[0].ty, 0.0);
+            pass.copier.build.for_each(len, |build, k| {
+                build.store(Address { array, indices: [k].into_iter().collect(), leaf: 0 }, zero);
+            });
+        }
+    }
     pass.sweep(&recorded.body);
-    pass.copier.build.finish()
+    pass.refusal.map_or_else(|| Ok(pass.copier.build.finish()), Err)
 }
 
 pub(super) struct Reverse<'a> {
     pub copier: Copier<'a>,
     activity: &'a Activity,
-    gradients: &'a SecondaryMap<ArrayId, Option<ArrayId>>,
-    first_log: ArrayId,
+    arrays: Arrays<'a>,
+    /// Why there is no right adjoint, if there is none.
+    refusal: Option<Error>,
     /// The cotangent of each of the source's values. `None` is a zero that is never computed.
     cotangents: SecondaryMap<Value, Option<Value>>,
     /// The trail of each loop that is being swept, by the loop's counter.
@@ -68,7 +87,7 @@ impl<'a> Rewrite<'a> for Reverse<'a> {
 
     fn op(&mut self, op: &'a Op) {
         match op {
-            Op::Store { address, value } if address.array >= self.first_log => {
+            Op::Store { address, value } if address.array >= self.arrays.first_log => {
                 let address = self.copier.address(address);
                 let logged = self.copier.build.load(address);
                 self.copier.set(*value, logged);
@@ -79,7 +98,7 @@ impl<'a> Rewrite<'a> for Reverse<'a> {
                 let logged = self.copier.build.journal_read(ty, position);
                 self.copier.set(*value, logged);
             }
-            Op::Store { .. } | Op::Accumulate { .. } | Op::Check { .. } => {}
+            Op::Store { .. } | Op::Accumulate { .. } | Op::Atomic { .. } | Op::Check { .. } | Op::Print { .. } => {}
             _ => self.copy(op),
         }
     }
@@ -130,7 +149,7 @@ impl<'a> Reverse<'a> {
     /// Where the gradient of `address` is, if it has one.
     fn gradient_of(&mut self, address: &Address) -> Option<Address> {
         let leaves = &self.copier.source.signature.arrays[address.array].element.leaves;
-        let array = self.gradients[address.array].filter(|_| leaves[address.leaf].ty.is_float())?;
+        let array = self.arrays.gradients[address.array].filter(|_| leaves[address.leaf].ty.is_float())?;
         Some(Address { array, ..self.copier.address(address) })
     }
 
@@ -153,10 +172,56 @@ impl<'a> Reverse<'a> {
                     self.copier.build.store(gradient, zero);
                 }
             }
+            Op::Atomic { result, update, address, value, expected } => {
+                self.reverse_atomic(*update, address, [*result, *value, *expected]);
+            }
             Op::If(branch) => self.reverse_if(branch, &self.outer_values(op)),
             Op::Loop(repeat) => self.reverse_loop(repeat, &self.outer_values(op)),
             _ => {}
         }
+    }
+
+    fn refuse(&mut self, cause: &str) {
+        let build = &self.copier.build;
+        self.refusal.get_or_insert_with(|| Error::at(&build.signature, build.site, cause));
+    }
+
+    /// Every update but an add leaves one of its operands. The first thread to find that its own
+    /// was left takes the gradient, and if none does, the gradient is that of the earlier contents.
+    fn reverse_atomic(&mut self, update: Update, address: &Address, [old, value, expected]: [Value; 3]) {
+        let Some(gradient) = self.gradient_of(address) else { return };
+        if self.cotangents[old].is_some() {
+            return self.refuse(
+                "the old value of an atomic on a tracked array depends on the order of the threads, \
+                 so it has no derivative; pass it through `wp::detach`, or read the array in a later launch",
+            );
+        }
+        if update == Update::Combine(Prim::Add) {
+            let cotangent = self.copier.build.load(gradient);
+            return self.add_cotangent(value, cotangent);
+        }
+        let (access, mut also_adds) = (self.arrays.accesses[address.array], false);
+        self.copier.source.body.walk(&mut |op| {
+            let adds = matches!(op, Op::Accumulate { .. } | Op::Atomic { update: Update::Combine(Prim::Add), .. });
+            also_adds |= adds && op.address().is_some_and(|at| (at.array, at.leaf) == (address.array, address.leaf));
+        });
+        if access.loads || also_adds {
+            return self.refuse(
+                "this atomic has no derivative in a kernel that also reads or adds to its array; use two launches",
+            );
+        }
+        let array = self.arrays.outcomes[address.array].expect("the array is active");
+        let [old, operand, expected] = [old, value, expected].map(|value| self.copier.get(value));
+        let build = &mut self.copier.build;
+        let outcome = build.load(Address { array, ..gradient.clone() });
+        let mut is_left = build.same_bits(outcome, operand);
+        if update == Update::CompareExchange {
+            let succeeded = build.same_bits(old, expected);
+            is_left = build.prim(Prim::And, &[is_left, succeeded]);
+        }
+        let zero = build.float(build.ty(operand), 0.0);
+        let taken = build.when(is_left, vec![zero], |build| vec![build.atomic(Update::Exchange, gradient, zero, zero)]);
+        self.add_cotangent(value, taken[0]);
     }
 
     fn reverse_prim(&mut self, value: Value) {

@@ -7,7 +7,7 @@
 //! Seeds are multiplied only by the absorbing product, so a zero seed gives zero through an
 //! infinite or NaN slope.
 
-use std::f64::consts::{LN_2, LOG2_E, LOG10_E};
+use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LOG2_E, LOG10_E};
 
 use crate::ir::{Builder, MathFn, Prim, Scalar, Value};
 
@@ -16,6 +16,7 @@ pub fn has_slope(prim: Prim, position: usize) -> bool {
     match prim {
         Prim::Floor | Prim::Ceil | Prim::Trunc | Prim::RoundEven => false,
         Prim::Copysign => position == 0,
+        Prim::WithSlope => position == 1,
         _ => true,
     }
 }
@@ -31,7 +32,7 @@ pub fn times_slope(
     let mut rule = Rule { build, ty };
     let x = args[position];
     match (prim, position) {
-        (Prim::Add, _) | (Prim::Sub, 0) | (Prim::Fma | Prim::AbsorbingFma, 2) => seed,
+        (Prim::Add | Prim::RoundTo(_) | Prim::WithSlope, _) | (Prim::Sub, 0) | (Prim::Fma | Prim::AbsorbingFma, 2) => seed,
         (Prim::Sub | Prim::Neg, _) => rule.op(Prim::Neg, [seed]),
         (Prim::Mul | Prim::AbsorbingMul | Prim::Fma | Prim::AbsorbingFma, _) => {
             rule.scale(seed, args[1 - position])
@@ -82,6 +83,7 @@ pub fn times_slope(
         }
         (Prim::Floor | Prim::Ceil | Prim::Trunc | Prim::RoundEven | Prim::Bitcast(_), _)
         | (Prim::Rem | Prim::And | Prim::Or | Prim::Xor | Prim::Not | Prim::Shl | Prim::Shr, _)
+        | (Prim::ToHalf(_) | Prim::FromHalf(_), _)
         | (Prim::CountOnes | Prim::LeadingZeros | Prim::TrailingZeros, _)
         | (Prim::Eq | Prim::Ne | Prim::Lt | Prim::Le, _) => unreachable!("{prim} is never active"),
     }
@@ -173,6 +175,13 @@ impl Rule<'_> {
             MathFn::Sinh => return self.math(MathFn::Cosh, x),
             MathFn::Cosh => return self.math(MathFn::Sinh, x),
             MathFn::Tanh => return self.one_minus_square(result),
+            MathFn::Erf | MathFn::Erfc => {
+                let square = self.op(Prim::Mul, [x, x]);
+                let exponent = self.op(Prim::Neg, [square]);
+                let scale = if function == MathFn::Erf { FRAC_2_SQRT_PI } else { -FRAC_2_SQRT_PI };
+                let factors = [self.math(MathFn::Exp, exponent), self.number(scale)];
+                return self.op(Prim::Mul, factors);
+            }
             MathFn::Cbrt => {
                 let square = self.op(Prim::Mul, [result, result]);
                 return self.over(1.0 / 3.0, square);

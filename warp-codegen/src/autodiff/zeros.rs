@@ -22,7 +22,7 @@ pub fn assume_zeros(adjoint: &Function, incoming: &[(ArrayId, Incoming)]) -> Fun
     let build = &mut pass.copier.build;
     for &(array, _) in incoming.iter().filter(|(_, state)| *state == Incoming::Uninitialised) {
         for (leaf, layout) in adjoint.signature.arrays[array].element.leaves.iter().enumerate() {
-            let (indices, zero) = (build.thread(), build.int(layout.ty, 0));
+            let (indices, zero) = (build.thread(), build.int(layout.ty.computed(), 0));
             build.store(Address { array, indices, leaf }, zero);
         }
     }

@@ -10,9 +10,11 @@ use cranelift_codegen::ir::{
     self, InstBuilder, MemFlagsData, StackSlotData, StackSlotKind, Type, types,
 };
 
+use wp_native::math::{add_to_bf16, add_to_f16};
+
 use super::held::{Held, Parts, scalar_type, vector_type};
 use super::statements::Translator;
-use crate::ir::{Element, Leaf, Prim, Scalar};
+use crate::ir::{Element, Leaf, Prim, Scalar, Update};
 use crate::simd::{Place, Reg, Transfer};
 
 const VECTOR_BYTES: usize = 16;
@@ -65,7 +67,13 @@ impl<'a> Translator<'a> {
 
     /// Stores or adds `value`, a scalar or vector with lanes of `ty`.
     fn put(&mut self, write: Write, ty: Scalar, mut value: ir::Value, at: Pointer, offset: usize) {
-        if write == Write::Add {
+        if write == Write::Add && ty.is_half() {
+            let routine = if ty == Scalar::F16 { add_to_f16 } else { add_to_bf16 };
+            let old = self.read(types::I16, at, offset);
+            let old = self.builder.ins().uextend(types::I32, old);
+            let sum = self.call(routine as usize, &[old, value], Some(types::I32));
+            value = self.builder.ins().ireduce(types::I16, sum.expect("the routine returns bits"));
+        } else if write == Write::Add {
             let old = self.read(self.builder.func.dfg.value_type(value), at, offset);
             value = self.lanewise(Prim::Add, ty, &[old, value]).expect("numbers add");
         }
@@ -228,6 +236,34 @@ impl<'a> Translator<'a> {
             }
             rest = &rest[count..];
         }
+    }
+
+    /// No other worker has the array: a kernel with atomics that may meet runs on one.
+    pub fn atomic(&mut self, transfer: &Transfer, update: Update, expected: Reg, old: Reg) {
+        let ((leaf, operand), ty) = (self.leaves(transfer)[0], self.scalar_of(old));
+        let lanes = self.split(operand).into_iter().zip(self.split(expected));
+        let mut olds = Parts::new();
+        for (at, (value, expected)) in self.lane_pointers(transfer).into_iter().zip(lanes) {
+            let old = self.read(scalar_type(ty), at, leaf.offset);
+            let new = match update {
+                Update::Exchange => value,
+                Update::Combine(prim @ (Prim::Min | Prim::Max)) if ty.is_float() => {
+                    let wins = self.scalar_prim(Prim::Lt, ty, &if prim == Prim::Min { [value, old] } else { [old, value] });
+                    let is_nan = self.scalar_prim(Prim::Ne, ty, &[old, old]);
+                    let replaces = self.builder.ins().bor(wins, is_nan);
+                    self.builder.ins().select(replaces, value, old)
+                }
+                Update::Combine(prim) => self.scalar_prim(prim, ty, &[old, value]),
+                Update::CompareExchange => {
+                    let bits = [old, expected].map(|number| self.word_of(number, ty));
+                    let matches = self.scalar_prim(Prim::Eq, Scalar::U64, &bits);
+                    self.builder.ins().select(matches, value, old)
+                }
+            };
+            self.put(Write::Store, ty, new, at, leaf.offset);
+            olds.push(old);
+        }
+        self.regs[old] = Some(Held::Split(olds));
     }
 
     /// For each vector's worth of lanes, their pointers and one vector for each leaf.

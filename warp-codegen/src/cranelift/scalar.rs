@@ -150,7 +150,7 @@ impl Translator<'_> {
     }
 
     /// The bits of a scalar, extended with zeros to 64.
-    pub fn to_word(&mut self, value: ir::Value, ty: Scalar) -> ir::Value {
+    pub fn word_of(&mut self, value: ir::Value, ty: Scalar) -> ir::Value {
         let bits = self.reinterpret(scalar_type(ty.unsigned()), value);
         self.convert(bits, ty.unsigned(), Scalar::U64)
     }

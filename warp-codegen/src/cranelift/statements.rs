@@ -3,7 +3,7 @@
 use std::mem::offset_of;
 
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{self, AbiParam, InstBuilder, StackSlot, UserFuncName, types};
+use cranelift_codegen::ir::{self, AbiParam, InstBuilder, StackSlot, StackSlotData, StackSlotKind, UserFuncName, types};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext, Variable};
@@ -12,7 +12,7 @@ use wp_native::scratch::{MAX_LANES, Scratch, TrailView, grow_trail, journal_push
 
 use super::held::{Held, Parts, scalar_type};
 use super::memory::{Write, flags};
-use crate::ir::{Const, Prim, Scalar, Trail};
+use crate::ir::{Const, Format, Prim, Scalar, Trail};
 use crate::simd::{Cell, Exit, Expr, Program, Reg, Stmt, Var};
 
 /// The arguments of an [`Entry`](super::Entry).
@@ -36,6 +36,14 @@ pub struct Translator<'a> {
     pub dummies: FxHashMap<usize, StackSlot>,
     vars: PrimaryMap<Var, Vec<Variable>>,
     arguments: Arguments,
+}
+
+/// # Safety
+///
+/// `values` points to `count` constants.
+unsafe extern "C" fn print(format: &Format, values: *const Const, count: usize) {
+    // SAFETY: the caller vouches for them.
+    crate::print(format, unsafe { std::slice::from_raw_parts(values, count) });
 }
 
 /// The Cranelift function for `program`, with the signature of an [`Entry`](super::Entry).
@@ -141,7 +149,7 @@ impl<'a> Translator<'a> {
                 }
                 Stmt::JournalWrite { thread, value } => {
                     for (thread, lane) in self.split(*thread).into_iter().zip(self.split(*value)) {
-                        let bits = self.to_word(lane, self.scalar_of(*value));
+                        let bits = self.word_of(lane, self.scalar_of(*value));
                         self.call(
                             journal_push as *const () as usize,
                             &[self.arguments.scratch, thread, bits],
@@ -149,7 +157,9 @@ impl<'a> Translator<'a> {
                         );
                     }
                 }
-                Stmt::Report { group, lanes, details } => self.report(*group, *lanes, *details),
+                Stmt::Atomic { transfer, update, expected, old } => self.atomic(transfer, *update, *expected, *old),
+                Stmt::Print { format, lanes, values } => self.print(*format, *lanes, values),
+                Stmt::Report { group, lanes, details } => self.report(*group, *lanes, details),
                 Stmt::Exit(exit) => {
                     self.exit(*exit);
                     return false;
@@ -278,21 +288,46 @@ impl<'a> Translator<'a> {
         });
     }
 
-    fn report(&mut self, group: Reg, lanes: Option<Reg>, details: [Reg; 2]) {
+    fn print(&mut self, format: usize, lanes: Option<Reg>, values: &[Reg]) {
+        let bytes = size_of::<Const>() * values.len();
+        let slot = self.builder.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, bytes as u32, 3));
+        let words = self.builder.ins().stack_addr(types::I64, slot, 0);
+        // The program's signature lives as long as its code.
+        let format = std::ptr::from_ref(&self.program.signature.formats[format]).expose_provenance();
+        let [format, count, always] = [format, values.len(), 1].map(|word| self.builder.ins().iconst(types::I64, word as i64));
+        let runs = lanes.map(|lanes| self.split(lanes));
+        let columns: Vec<_> = values.iter().map(|&value| (self.scalar_of(value), self.split(value))).collect();
+        for lane in 0..self.program.lanes {
+            self.fork(runs.as_ref().map_or(always, |runs| runs[lane]), None, |this, k| {
+                for (position, (ty, lanes)) in columns.iter().enumerate().filter(|_| k == 0) {
+                    let pair = [this.builder.ins().iconst(types::I64, *ty as i64), this.word_of(lanes[lane], *ty)];
+                    for (half, word) in pair.into_iter().enumerate() {
+                        this.builder.ins().store(flags(), word, words, (16 * position + 8 * half) as i32);
+                    }
+                }
+                if k == 0 {
+                    this.call(print as *const () as usize, &[format, words, count], None);
+                }
+                true
+            });
+        }
+    }
+
+    fn report(&mut self, group: Reg, lanes: Option<Reg>, details: &[Reg]) {
         let lanes = match lanes {
             Some(mask) => self.mask_bits(mask),
             None => self.constant(Const::int(Scalar::U32, 1)),
         };
         let mut words = vec![
             (offset_of!(Scratch, fault_group), self.uniform(group)),
-            (offset_of!(Scratch, fault_lanes), self.to_word(lanes, Scalar::U32)),
+            (offset_of!(Scratch, fault_lanes), self.word_of(lanes, Scalar::U32)),
         ];
-        for (k, reg) in details.into_iter().enumerate() {
+        for (k, &reg) in details.iter().enumerate() {
             let ty = self.program.regs[reg];
             let count = if ty.varying { self.program.lanes } else { 1 };
             for (lane, value) in self.split(reg).into_iter().enumerate().take(count) {
                 let offset = offset_of!(Scratch, fault_details) + 8 * (k * MAX_LANES + lane);
-                words.push((offset, self.to_word(value, ty.scalar)));
+                words.push((offset, self.word_of(value, ty.scalar)));
             }
         }
         for (offset, word) in words {

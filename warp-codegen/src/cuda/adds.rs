@@ -38,16 +38,21 @@ impl Adds {
         function.body.walk(&mut |op| {
             let Op::Accumulate { address, .. } = op else { return };
             let (array, index) = (address.array, address.indices[0]);
+            let only_adds = accesses[array].sharing() == Sharing::AddOnly;
+            let is_half = function.signature.arrays[array].element.leaves[address.leaf].ty.is_half();
             if matches!(shapes.shape(index), Lanes::Linear(_)) {
                 adds.distinct.insert(index);
-            } else if accesses[array].sharing() != Sharing::AddOnly || adds.totals.contains(address)
-            {
-            } else if fixed.contains(index) && adds.totals.len() < MAX_TOTALS {
-                adds.totals.push(address.clone());
-            } else if let Some((_, leaves)) = adds.contended.iter_mut().find(|it| it.0 == array) {
-                leaves.insert(address.leaf);
-            } else {
-                adds.contended.push((array, [address.leaf].into()));
+            }
+            if !only_adds || adds.distinct.contains(index) || adds.totals.contains(address) {
+                return;
+            }
+            if fixed.contains(index) && adds.totals.len() < MAX_TOTALS {
+                return adds.totals.push(address.clone());
+            }
+            match adds.contended.iter_mut().find(|it| it.0 == array) {
+                _ if is_half => {}
+                Some((_, leaves)) => _ = leaves.insert(address.leaf),
+                None => adds.contended.push((array, [address.leaf].into())),
             }
         });
         adds
@@ -58,7 +63,15 @@ impl Printer<'_> {
     /// The type in which a leaf is summed. Integers are unsigned, so that they wrap.
     fn sum_type(&self, array: ArrayId, leaf: usize) -> Scalar {
         let ty = self.function.signature.arrays[array].element.leaves[leaf].ty;
-        if ty.is_int() { ty.unsigned() } else { ty }
+        if ty.is_int() { ty.unsigned() } else { ty.computed() }
+    }
+
+    /// The address of a leaf of `element`, as `wp::add` takes it.
+    fn target(&self, array: ArrayId, element: &str, leaf: usize) -> String {
+        match self.function.signature.arrays[array].element.leaves[leaf].ty {
+            half if half.is_half() => format!("(wp::{half}*)&{element}.leaf{leaf}"),
+            _ => format!("({}*)&{element}.leaf{leaf}", self.sum_type(array, leaf)),
+        }
     }
 
     pub(super) fn add(&mut self, &Bundle { array, index, ref leaves, .. }: &Bundle) {
@@ -81,8 +94,9 @@ impl Printer<'_> {
         }
 
         let add_to = |this: &mut Self, target: &str| {
-            for (leaf, ty, _) in &shared {
-                this.line(format!("wp::add(({ty}*)&{target}[{element}].leaf{leaf}, term{leaf});"));
+            for &(leaf, ..) in &shared {
+                let target = this.target(array, &format!("{target}[{element}]"), leaf);
+                this.line(format!("wp::add({target}, term{leaf});"));
             }
         };
         let has_copy = adds.contended.iter().any(|(contended, added)| {
@@ -133,8 +147,8 @@ impl Printer<'_> {
         for (k, &Address { array, ref indices, leaf }) in adds.totals.iter().enumerate() {
             self.compute_fixed(indices[0], &mut computed);
             // An index that is out of range has failed every thread's check, and left a zero.
-            let (ty, element) = (self.sum_type(array, leaf), self.position(indices[0]));
-            self.line(format!("wp::add_total(({ty}*)&{array}[{element}].leaf{leaf}, total{k});"));
+            let target = self.target(array, &format!("{array}[{}]", self.position(indices[0])), leaf);
+            self.line(format!("wp::add_total({target}, total{k});"));
         }
         if !adds.contended.is_empty() {
             self.line("__syncthreads();");

@@ -63,7 +63,7 @@ impl Printer<'_> {
 }
 
 /// `prim` of operands, the first of which is of type `ty`.
-fn expression(prim: Prim, ty: Scalar, operands: &[String]) -> String {
+pub(super) fn expression(prim: Prim, ty: Scalar, operands: &[String]) -> String {
     let (a, b) = (&operands[0], &operands[operands.len().min(2) - 1]);
     let call = |name: &str| {
         let suffix = if ty == Scalar::F32 { "f" } else { "" };
@@ -126,6 +126,6 @@ fn expression(prim: Prim, ty: Scalar, operands: &[String]) -> String {
             let doubles = list(operands.iter().map(|operand| format!("f64({operand})")));
             format!("{ty}({}({doubles}))", function.c_name())
         }
-        Prim::Rem | Prim::AbsorbingMul | Prim::AbsorbingFma => unreachable!("{prim} is lowered"),
+        Prim::Rem | Prim::AbsorbingMul | Prim::AbsorbingFma | Prim::WithSlope | Prim::RoundTo(_) | Prim::ToHalf(_) | Prim::FromHalf(_) => unreachable!("{prim} is lowered"),
     }
 }

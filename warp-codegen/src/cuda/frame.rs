@@ -6,15 +6,15 @@ use wp_native::cuda::{BLOCK_THREADS, PRELUDE};
 
 use super::plan::{Input, LIGHT_UNROLL};
 use super::statements::slot_name;
-use super::{CudaKernel, Indexing, Printer, identifier};
-use crate::ir::{ArrayId, Op, Scalar};
+use super::{CudaKernel, Indexing, Printer, identifier, list};
+use crate::ir::{ArrayId, Op, Scalar, Storage};
 
 impl CudaKernel {
     /// The self-contained source of one form of the kernel.
     pub fn source(&self, indexing: Indexing) -> String {
         let text = format!("{PRELUDE}\n");
         let mut printer =
-            Printer { kernel: self, function: &self.function, indexing, text, depth: 0, checks: 0 };
+            Printer { kernel: self, function: &self.function, indexing, text, depth: 0, checks: 0, prints: 0 };
         printer.kernel();
         printer.text
     }
@@ -30,9 +30,14 @@ impl Printer<'_> {
                 touched.entry(address.array).or_default().insert(address.leaf);
             }
         });
-        for &input in &self.kernel.inputs {
-            if let Input::Array(array) = input {
-                self.element_type(array, &touched.remove(&array).unwrap_or_default());
+        for (array, decl) in self.function.signature.arrays.iter().filter(|&(array, _)| self.kernel.accesses[array].is_used()) {
+            self.element_type(array, &touched.remove(&array).unwrap_or_default());
+            if let Storage::Table(constants) = &decl.storage {
+                // An initialiser cannot call a function, as a float that is not finite would need.
+                let bits = constants.iter().map(|constant| format!("{}ull", constant.bits()));
+                let ty = decl.element.leaves[0].ty.unsigned();
+                self.line(format!("__device__ const {ty} {array}_bits[] = {{{}}};", list(bits)));
+                self.line(format!("#define {array} ((const {array}_t*){array}_bits)"));
             }
         }
 
@@ -78,7 +83,7 @@ impl Printer<'_> {
             bytes => format!(" u8 gap{from}[{bytes}];"),
         };
         for (number, leaf) in leaves {
-            let ty = if leaf.ty == Scalar::Bool { Scalar::U8 } else { leaf.ty };
+            let ty = if leaf.ty == Scalar::Bool || leaf.ty.is_half() { leaf.ty.unsigned() } else { leaf.ty };
             fields += &format!("{} {ty} leaf{number};", gap(end, leaf.offset));
             end = leaf.offset + ty.bytes();
         }
@@ -144,10 +149,11 @@ impl Printer<'_> {
             outer = format!("outer{axis}");
         }
         self.line(format!("const u64 thread0 = {outer};"));
-        let indices: String = (0..signature.rank).map(|axis| format!(", thread{axis}")).collect();
-        self.line(format!(
-            "const auto fail = [&](u32 check, u64 a, u64 b) {{ wp::fault(origin, check, a, b, thread{indices}); }};"
-        ));
+        for (array, decl) in signature.arrays.iter().filter(|&(array, _)| self.kernel.accesses[array].is_used()) {
+            if let Storage::Local(len) = decl.storage {
+                self.line(format!("{array}_t {array}[{len}];"));
+            }
+        }
 
         let mut slots = BTreeMap::new();
         self.function.body.walk(&mut |op| {

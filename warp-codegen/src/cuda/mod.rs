@@ -52,8 +52,10 @@ pub struct CudaKernel {
     extents: EntitySet<Param>,
     /// The checks that a narrow launch makes on the host: a condition, an axis and an extent.
     covered: Vec<(Value, usize, Param)>,
-    /// The other checks too, in program order.
-    checks: Vec<(Fault, Site, [Scalar; 2])>,
+    /// Every check, in program order.
+    checks: Vec<(Fault, Site, Vec<Scalar>)>,
+    /// The format of each print and the types of its values, in program order.
+    prints: Vec<(usize, Vec<Scalar>)>,
     inputs: Vec<Input>,
     is_light: bool,
 }
@@ -84,11 +86,12 @@ impl CudaKernel {
             _ => op.blocks().is_empty(),
         };
         let adds = Adds::of(&function, &accesses);
-        let mut checks = Vec::new();
-        function.body.walk_insts(&mut |inst| {
-            if let Op::Check { fault, details, .. } = &inst.op {
-                checks.push((fault.clone(), inst.site, details.map(|detail| values.ty(detail))));
-            }
+        let (mut checks, mut prints) = (Vec::new(), Vec::new());
+        let types = |list: &[Value]| list.iter().map(|&value| values.ty(value)).collect();
+        function.body.walk_insts(&mut |inst| match &inst.op {
+            Op::Check { fault, details, .. } => checks.push((fault.clone(), inst.site, types(details))),
+            Op::Print { format, values } => prints.push((*format, types(values))),
+            _ => {}
         });
         Self {
             covered: ops().filter_map(covered_by).collect(),
@@ -101,6 +104,7 @@ impl CudaKernel {
             adds,
             extents,
             checks,
+ prints,
         }
     }
 
@@ -110,11 +114,22 @@ impl CudaKernel {
     }
 
     /// Describes the failure of check number `check` in the thread with these `indices`.
-    pub fn report(&self, check: usize, indices: &[u64], details: [u64; 2]) -> FaultReport {
+    pub fn report(&self, check: usize, indices: &[u64], details: &[u64]) -> FaultReport {
         let ((fault, site, types), signature) = (&self.checks[check], &self.function.signature);
-        let details = [0, 1].map(|k| Const::from_bits(types[k], details[k]));
-        FaultReport::new(signature, fault, *site, indices[..signature.rank].to_vec(), details)
+        FaultReport::new(signature, fault, *site, indices[..signature.rank].to_vec(), &typed(types, details))
     }
+
+    /// Does print number `print` with the first of `words`. Returns the rest, unless they are too few.
+    pub fn print<'w>(&self, print: usize, words: &'w [u64]) -> Option<&'w [u64]> {
+        let (format, types) = &self.prints[print];
+        let (own, rest) = words.split_at_checked(types.len())?;
+        crate::print(&self.function.signature.formats[*format], &typed(types, own));
+        Some(rest)
+    }
+}
+
+fn typed(types: &[Scalar], words: &[u64]) -> Vec<Const> {
+    types.iter().zip(words).map(|(&ty, &bits)| Const::from_bits(ty, bits)).collect()
 }
 
 /// A user's name with nothing left that C++ could read as more than a name. No other text of the
@@ -130,8 +145,9 @@ struct Printer<'a> {
     indexing: Indexing,
     text: String,
     depth: usize,
-    /// How many checks have been passed.
+    /// How many checks and prints have been passed.
     checks: usize,
+    prints: usize,
 }
 
 impl Printer<'_> {

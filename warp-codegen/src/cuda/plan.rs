@@ -48,10 +48,11 @@ impl Input {
             is_read[param.index()] = true;
         }
 
-        let mut inputs = vec![Self::Threads];
+        let is_given = |&array: &ArrayId| accesses[array].is_used() && signature.arrays[array].fixed_len().is_none();
+ let mut inputs = vec![Self::Threads];
         inputs.extend((1..signature.rank).map(Self::Divider));
         inputs.extend(signature.params.keys().filter(|p| is_read[p.index()]).map(Self::Param));
-        inputs.extend(signature.arrays.keys().filter(|&a| accesses[a].is_used()).map(Self::Array));
+        inputs.extend(signature.arrays.keys().filter(is_given).map(Self::Array));
         inputs.extend(adds.contended.iter().map(|&(array, _)| Self::PrivateEnd(array)));
         inputs.extend((!adds.contended.is_empty()).then_some(Self::SharedBytes));
         if function.body.any(&|op| matches!(op, Op::JournalWrite { .. } | Op::JournalRead { .. })) {

@@ -1,11 +1,29 @@
 //! The program of one thread, as C++ statements.
 
+use super::expressions::expression;
 use super::{Indexing, Printer};
 use crate::analysis::{Action, Bundle, Bundles};
-use crate::ir::{Block, If, Loop, Op, Order, Slot, Value};
+use crate::ir::{Block, If, Loop, Op, Order, Prim, Scalar, Slot, Update, Value};
 
 pub(super) fn slot_name(Slot { trail, column }: Slot) -> String {
     format!("{trail}_{column}")
+}
+
+/// An atomic as one instruction where there is one, and otherwise as a loop.
+fn atomic(update: Update, ty: Scalar, place: &str, [value, expected]: [String; 2]) -> String {
+    let (word, is_word) = (ty.unsigned(), ty.is_int() && ty.bytes() >= 4);
+    let changed = match update {
+        Update::Combine(Prim::Add) if ty.is_float() => return format!("wp::add({place}, {value})"),
+        Update::Combine(Prim::Add) => return format!("wp::add(({word}*){place}, {word}({value}))"),
+        Update::Combine(prim @ (Prim::Min | Prim::Max)) if is_word => return format!("atomic{prim:?}({place}, {value})"),
+        Update::Combine(prim) if is_word => return format!("atomic{prim:?}(({word}*){place}, {word}({value}))"),
+        Update::Combine(Prim::Min) => format!("{value} < old || old != old ? {value} : old"),
+        Update::Combine(Prim::Max) => format!("old < {value} || old != old ? {value} : old"),
+        Update::Combine(prim) => expression(prim, ty, &["old".to_owned(), value]),
+        Update::Exchange => value,
+        Update::CompareExchange => format!("wp::bits(old) == wp::bits({expected}) ? {value} : old"),
+    };
+    format!("wp::update({place}, [&]({ty} old) {{ return {ty}({changed}); }})")
 }
 
 impl<'a> Printer<'a> {
@@ -19,7 +37,16 @@ impl<'a> Printer<'a> {
                         self.transfer(&bundle);
                     }
                 }
-                Op::Check { holds, details, .. } => self.check(*holds, *details),
+                Op::Check { holds, details, .. } => self.check(*holds, details),
+                Op::Print { values, .. } => {
+                    self.line(format!("wp::print(origin, {}{});", self.prints, self.words(values)));
+                    self.prints += 1;
+                }
+                Op::Atomic { result, update, address, value, expected } => {
+                    let place = format!("&{}[{}].leaf{}", address.array, self.position(address.indices[0]), address.leaf);
+                    let operands = [*value, *expected].map(|operand| self.operand(operand));
+                    self.define(*result, atomic(*update, self.function.values.ty(*result), &place, operands));
+                }
                 Op::If(branch) => self.branch(branch),
                 Op::Loop(repeat) => self.repeat(repeat),
                 Op::Save { slot, step, value } => {
@@ -68,14 +95,21 @@ impl<'a> Printer<'a> {
         }
     }
 
-    fn check(&mut self, holds: Value, details: [Value; 2]) {
+    fn check(&mut self, holds: Value, details: &[Value]) {
         let check = self.checks;
         self.checks += 1;
         let is_covered = self.kernel.covered.iter().any(|covered| covered.0 == holds);
         if self.indexing == Indexing::Wide || !is_covered {
-            let [holds, a, b] = [holds, details[0], details[1]].map(|value| self.operand(value));
-            self.line(format!("if (!{holds}) return fail({check}, wp::bits({a}), wp::bits({b}));"));
+            let rank = self.function.signature.rank;
+            let indices: String = (0..rank).map(|axis| format!(", thread{axis}")).collect();
+            let (holds, details) = (self.operand(holds), self.words(details));
+            self.line(format!("if (!{holds}) return wp::fault<{rank}>(origin, {check}, thread{indices}{details});"));
         }
+    }
+
+    /// The bits of each value, as further arguments.
+    fn words(&self, values: &[Value]) -> String {
+        values.iter().map(|&value| format!(", wp::bits({})", self.operand(value))).collect()
     }
 
     fn branch(&mut self, branch: &'a If) {

@@ -1,7 +1,7 @@
 //! What the macros hand to the compiler.
 
-use super::Type;
-use crate::ir::Prim;
+use super::{Names, Type};
+use crate::ir::{Format, Prim, Scalar, Update};
 
 /// Gives the body of one instance of a function. Its address identifies that instance.
 pub type Define = fn() -> Body;
@@ -12,6 +12,8 @@ pub enum Body {
     Source(Definition),
     /// Something that the compiler provides.
     Intrinsic(Intrinsic),
+    /// rustc calls the function with this path, which hides a `#[func]` of the same name.
+    Unmarked(&'static str),
 }
 
 /// A function in the kernel language.
@@ -28,16 +30,22 @@ pub struct Definition {
 pub enum Witness {
     /// A constant: its type, and the bits of its leaves.
     Const(Type, Vec<u64>),
-    /// The type of a cast or of a struct.
+    /// The type of a cast.
     Type(Type),
+    /// The struct or enum that is constructed.
+    Names(&'static Names),
     /// The function that a call or an operator means.
     Callee(Define),
     /// A call of the function with this path, which hides a `#[func]` of the same name.
     Unmarked(&'static str),
+    /// What a `for` runs over is not an iterator with a `#[func]`.
+    Nothing,
     /// The variable that a name means, where macros have declared several with that spelling.
     Local(usize),
     /// The message of an assertion.
     Text(&'static str),
+    /// The same with values in it, or the text of a print.
+    Format(Format),
 }
 
 /// An operation that cannot be written in the kernel language.
@@ -45,6 +53,8 @@ pub enum Witness {
 pub enum Intrinsic {
     /// The primitive, with the checks and conversions that the Rust operation has.
     Prim(Prim),
+    /// The same on values of a half type, to which the result is rounded.
+    Rounded(Prim, Scalar),
     /// The thread's index in a grid of this rank: a number for rank 1, and otherwise an array.
     ThreadIndex(usize),
     /// The number of elements of an array.
@@ -53,4 +63,16 @@ pub enum Intrinsic {
     Dim,
     /// The number of axes of an array.
     Rank,
+    /// An atomic on each leaf of an element. It takes the array, the index and the operands.
+    Atomic(Update),
+    /// The operand itself.
+    Identity,
+    /// The operand, with no derivative.
+    Detach,
+    /// The first operand, with the derivative of the second.
+    WithSlopes,
+    /// A mutable borrow of the receiver.
+    BorrowMut,
+    /// The local array of this length whose items a function makes from their positions.
+    FromFn(usize),
 }

@@ -1,41 +1,39 @@
-//! The elaborator's state, and its calls, patterns and plain expressions.
+//! The elaborator's state, and its plain expressions.
 
 use std::fmt::Display;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use cranelift_entity::PrimaryMap;
+use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
+use super::calls::Callee;
 use super::flow::{Guard, Target};
-use super::parse::parse;
-use super::syntax::{Expr, LabelId, Line, LocalId, Pattern, Syntax, WitnessId};
-use super::value::{Place, Val};
-use super::{Body, Define, Intrinsic, Type, Witness};
+use super::stored::{Memory, Variable};
+use super::syntax::{Expr, LabelId, Line, LocalId, Syntax, WitnessId};
+use super::value::{Place, Root, Val};
+use super::{Define, Names, Type, Witness};
 use crate::Error;
 use crate::ir::{
-    ArrayId, Builder, Const, Fault, Function, ParamDecl, Signature, Site, SiteData, Value,
+    ArrayId, Builder, Const, Fault, Function, ParamDecl, Prim, Scalar, Signature, Site, SiteData, Value,
 };
 
 /// The most operations that a kernel has once its calls are inlined and its loops unrolled.
 const MAX_VALUES: usize = 1_000_000;
 /// The deepest nesting of blocks. Each early exit nests what follows it.
 const MAX_DEPTH: usize = 1000;
-const MAX_CALL_DEPTH: usize = 128;
+/// The most expressions that are elaborated, which also bounds work that folds to constants.
+const MAX_STEPS: usize = 10 * MAX_VALUES;
 
 /// What a kernel is launched with, as far as its code depends on it.
-pub enum Argument {
-    /// A value. Each of its leaves is a parameter.
-    Value(Type),
-    /// An array. Each of its extents is a parameter.
-    Array {
-        /// The type of its elements.
-        element: Type,
-        /// The number of its axes.
-        rank: usize,
-        /// Whether it is borrowed mutably.
-        is_writable: bool,
-    },
+#[derive(Clone, Copy)]
+pub struct Arguments<'a> {
+    /// The type of each. Every scalar in them is a parameter, and so is every extent of an array.
+    pub types: &'a [Type],
+    /// The rank of the grid, and then of each array.
+    pub ranks: &'a [u8],
+    /// For each function, one that returns it.
+    pub functions: &'a [Define],
 }
 
 /// Why an expression has no value.
@@ -43,20 +41,16 @@ pub(super) enum Stop {
     /// Every path through it jumps.
     Jumped,
     Failed(Error),
+    /// A variable has turned out to belong in memory, so elaboration starts again.
+    Restart,
 }
 
 pub(super) type Flow<T> = Result<T, Stop>;
 
-pub(super) struct Source {
+pub struct Source {
     pub file: &'static str,
     pub syntax: Syntax,
     pub witnesses: Vec<Witness>,
-}
-
-#[derive(Clone)]
-pub(super) enum Callee {
-    Source(Rc<Source>),
-    Intrinsic(Intrinsic),
 }
 
 /// A variable or a temporary.
@@ -64,19 +58,22 @@ pub(super) enum Callee {
 pub(super) struct Cell {
     pub value: Val,
     pub mutable: bool,
+    /// The variable, unless it is a temporary.
+    pub variable: Option<Variable>,
 }
 
 /// A call that is being inlined.
 pub(super) struct Frame {
     pub source: Rc<Source>,
     /// The site of the call, unless this is the kernel.
-    caller: Option<Site>,
-    pub locals: FxHashMap<LocalId, usize>,
+    pub caller: Option<Site>,
+    pub locals: FxHashMap<LocalId, Place>,
     pub labels: FxHashMap<LabelId, Target>,
     /// How often this function has indexed a local aggregate with anything but a constant's name.
     pub computed_lookups: usize,
 }
 
+#[derive(Clone)]
 pub(super) struct KernelArray {
     /// The shape of an element, with a [`Val::Leaf`] for each scalar.
     pub element: Val,
@@ -85,73 +82,88 @@ pub(super) struct KernelArray {
 
 pub(super) struct Elaborator {
     pub build: Builder,
-    pub arrays: PrimaryMap<ArrayId, KernelArray>,
+    /// The arrays that the launch gives.
+    pub arrays: SecondaryMap<ArrayId, Option<KernelArray>>,
+    pub memory: Memory,
     pub cells: Vec<Cell>,
     pub frames: Vec<Frame>,
     pub guards: Vec<Guard>,
     /// The first cell of the outermost target that has been jumped to since this was last reset.
     pub outermost_jump: usize,
-    callees: FxHashMap<usize, Callee>,
+    pub callees: FxHashMap<usize, Callee>,
+    /// The large constants, by the address of their witness.
+    constants: FxHashMap<usize, Val>,
+    steps: usize,
     sites: FxHashMap<SiteData, Site>,
 }
 
-/// The IR of `kernel`, for a grid of `rank` axes and these arguments.
-///
-/// Its parameters are the extents of the grid and then those of each argument in turn.
-pub fn elaborate(kernel: Define, rank: usize, arguments: &[Argument]) -> Result<Function, Error> {
+/// The IR of `kernel`. Its parameters are the extents of the grid, and then those of each argument.
+pub fn elaborate(kernel: Define, arguments: Arguments) -> Result<Function, Error> {
     let Callee::Source(source) = Callee::new(kernel) else { panic!("a kernel has a body") };
     let Syntax { name, line, ref params, .. } = source.syntax;
-    let mut elaborator = Elaborator {
-        build: Builder::new(Arc::new(Signature::new(name, rank, source.file, line))),
-        arrays: PrimaryMap::new(),
-        cells: Vec::new(),
-        frames: Vec::new(),
-        guards: Vec::new(),
-        outermost_jump: usize::MAX,
-        callees: FxHashMap::default(),
-        sites: FxHashMap::default(),
-    };
-    let args = params
-        .iter()
-        .zip(arguments)
-        .map(|((name, _), arg)| elaborator.declare(name, arg))
-        .collect();
-    match elaborator.inline(&source, args) {
-        Ok(_) | Err(Stop::Jumped) => Ok(elaborator.build.finish()),
-        Err(Stop::Failed(error)) => Err(error),
-    }
-}
-
-impl Callee {
-    fn new(define: Define) -> Self {
-        match define() {
-            Body::Intrinsic(intrinsic) => Self::Intrinsic(intrinsic),
-            Body::Source(definition) => {
-                let (file, witnesses) = (definition.file, definition.witnesses);
-                Self::Source(Rc::new(Source { file, syntax: parse(definition.text), witnesses }))
-            }
+    let (mut memory, mut callees) = (Memory::default(), FxHashMap::default());
+    loop {
+        let signature = Signature::new(name, arguments.ranks[0].into(), source.file, line);
+        let mut elaborator = Elaborator {
+            build: Builder::new(Arc::new(signature)),
+            arrays: SecondaryMap::new(),
+            memory,
+            cells: Vec::new(),
+            frames: Vec::new(),
+            guards: Vec::new(),
+            outermost_jump: usize::MAX,
+            callees,
+            constants: FxHashMap::default(),
+            steps: 0,
+            sites: FxHashMap::default(),
+        };
+        let mut rest = Arguments { ranks: &arguments.ranks[1..], ..arguments };
+        let declare = |((name, _), ty): (&(&str, _), _)| elaborator.declare(name, ty, None, &mut rest);
+        let args = params.iter().zip(arguments.types).map(declare).collect();
+        match elaborator.inline(&source, args) {
+            Ok(_) | Err(Stop::Jumped) => return Ok(elaborator.build.finish()),
+            Err(Stop::Failed(error)) => return Err(error),
+            Err(Stop::Restart) => (memory, callees) = (elaborator.memory.restarted(), elaborator.callees),
         }
     }
 }
 
 impl Elaborator {
-    fn declare(&mut self, name: &str, argument: &Argument) -> Val {
-        let mut leaves = 0..;
-        match argument {
-            Argument::Value(ty) => Val::of_type(ty, &mut |scalar| {
-                let name = match (ty, leaves.next()) {
-                    (Type::List(..) | Type::Record(_), Some(leaf)) => format!("{name}.{leaf}"),
-                    _ => name.to_owned(),
-                };
-                let param = Arc::make_mut(&mut self.build.signature)
-                    .params
-                    .push(ParamDecl { name, ty: scalar });
+    /// An argument. `is_mutable` says which kind of borrow it is reached through, if any.
+    fn declare(&mut self, name: &str, ty: &Type, is_mutable: Option<bool>, rest: &mut Arguments) -> Val {
+        let signature = Arc::make_mut(&mut self.build.signature);
+        match ty {
+            Type::Scalar(ty) => {
+                let param = signature.params.push(ParamDecl { name: name.to_owned(), ty: ty.computed() });
                 Val::Scalar(self.build.param(param))
-            }),
-            Argument::Array { element, rank, is_writable } => {
-                Arc::make_mut(&mut self.build.signature).add_array(name, element.element(), *rank);
+            }
+            Type::List(item, len) => {
+                Val::group(None, (0..*len).map(|k| self.declare(&format!("{name}.{k}"), item, is_mutable, rest)).collect())
+            }
+            Type::Record(record) => {
+                let items = record.fields.iter().enumerate().map(|(k, (_, ty))| {
+                    let field = record.names.and_then(|names| names.fields.get(k));
+                    let name = field.map_or_else(|| format!("{name}.{k}"), |field| format!("{name}.{field}"));
+                    self.declare(&name, ty, is_mutable, rest)
+                });
+                Val::group(record.names, items.collect())
+            }
+            Type::Array(element) => {
+                let (rank, mut leaves) = (*rest.ranks.split_off_first().expect("each array has a rank"), 0..);
+                let array = signature.add_array(name, element.element(), rank.into());
                 let element = Val::of_type(element, &mut |_| Val::Leaf(leaves.next().unwrap_or(0)));
-                Val::Array(self.arrays.push(KernelArray { element, is_writable: *is_writable }))
+                self.arrays[array] = Some(KernelArray { element, is_writable: is_mutable == Some(true) });
+                Val::Array(array)
+            }
+            Type::Shared(inner) => self.declare(name, inner, Some(false), rest),
+            Type::Mutable(inner) => match self.declare(name, inner, is_mutable.or(Some(true)), rest) {
+                array @ Val::Array(_) => array,
+                // Only its arrays can be written: anything else would change for one thread alone.
+                other => Val::Ref(Rc::new(Place::cell(self.new_cell(other, false)))),
+            },
+            Type::Function => {
+                let maker = Callee::new(*rest.functions.split_off_first().expect("each function is named"));
+                self.call_with(maker, Vec::new()).unwrap_or(Val::Unset)
             }
         }
     }
@@ -177,91 +189,32 @@ impl Elaborator {
         self.build.site = *self.sites.entry(data).or_insert_with(|| sites.push(data));
     }
 
-    pub fn callee(&mut self, id: WitnessId) -> Flow<Callee> {
-        match *self.witness(id) {
-            Witness::Callee(define) => Ok(self
-                .callees
-                .entry(define as usize)
-                .or_insert_with(|| Callee::new(define))
-                .clone()),
-            Witness::Unmarked(path) => self.fail(format!("`{path}` needs `#[wp::func]`")),
-            _ => unreachable!("a call names a callee"),
-        }
-    }
-
     pub fn new_cell(&mut self, value: Val, mutable: bool) -> usize {
-        self.cells.push(Cell { value, mutable });
+        self.cells.push(Cell { value, mutable, variable: None });
         self.cells.len() - 1
     }
 
-    pub fn inline(&mut self, source: &Rc<Source>, args: Vec<Val>) -> Flow<Val> {
-        let name = source.syntax.name;
-        if self.frames.iter().any(|frame| Rc::ptr_eq(&frame.source, source)) {
-            return self.fail(format!("`{name}` is recursive; write it as a loop"));
-        }
-        if self.frames.len() == MAX_CALL_DEPTH {
-            return self.fail(format!("calls nest more than {MAX_CALL_DEPTH} deep"));
-        }
-        let site = self.build.site;
-        self.frames.push(Frame {
-            source: source.clone(),
-            caller: (!self.frames.is_empty()).then_some(site),
-            locals: FxHashMap::default(),
-            labels: FxHashMap::default(),
-            computed_lookups: 0,
-        });
-        let result = self.labelled(0, |this| {
-            for ((_, pattern), arg) in source.syntax.params.iter().zip(args) {
-                this.bind(pattern, arg)?;
-            }
-            this.expr(&source.syntax.body)
-        });
-        self.frames.pop();
-        self.build.site = site;
-        result
-    }
-
-    pub fn bind(&mut self, pattern: &Pattern, value: Val) -> Flow<()> {
-        match pattern {
-            Pattern::Ignore => {}
-            Pattern::Bind { local, mutable } => {
-                let is_unset = matches!(value, Val::Unset);
-                let cell = self.new_cell(value, *mutable || is_unset);
-                self.frame().locals.insert(*local, cell);
-            }
-            Pattern::Deref(inner) => {
-                let value = self.referent(value)?;
-                self.bind(inner, value)?;
-            }
-            Pattern::Fields(fields) => {
-                for (name, inner) in fields {
-                    let field = match &value {
-                        Val::Ref(place) => {
-                            Val::Ref(Rc::new(self.field(Place::clone(place), name)?))
-                        }
-                        Val::Group(group) if let Some(k) = group.position(name) => {
-                            group.items[k].clone()
-                        }
-                        Val::Unset => Val::Unset,
-                        _ => return self.fail(format!("this value has no field `{name}`")),
-                    };
-                    self.bind(inner, field)?;
-                }
-            }
-        }
-        Ok(())
-    }
-
     pub fn constant(&mut self, id: WitnessId) -> Val {
+        const LARGE: usize = 16;
         let source = self.frame().source.clone();
-        let Witness::Const(ty, bits) = &source.witnesses[id] else {
-            unreachable!("it is a constant")
-        };
-        let mut bits = bits.iter().copied();
-        Val::of_type(ty, &mut |ty| {
-            Val::Scalar(
-                self.build.constant(Const::from_bits(ty, bits.next().expect("each leaf has bits"))),
-            )
+        let Witness::Const(ty, bits) = &source.witnesses[id] else { unreachable!("it is a constant") };
+        let key = (bits.len() > LARGE).then(|| bits.as_ptr().addr());
+        if let Some(known) = key.and_then(|key| self.constants.get(&key)) {
+            return known.clone();
+        }
+        let value = self.constant_of(ty, &mut bits.iter().copied());
+        self.constants.extend(key.map(|key| (key, value.clone())));
+        value
+    }
+
+    fn constant_of(&mut self, ty: &Type, bits: &mut impl Iterator<Item = u64>) -> Val {
+        Val::of_type(ty, &mut |atom| match atom {
+            Type::Scalar(ty) => {
+                let bits = bits.next().expect("each leaf has bits");
+                Val::Scalar(self.build.constant(Const::from_bits(ty.computed(), bits)))
+            }
+            Type::Shared(inner) => self.constant_of(inner, bits),
+            _ => Val::Unset,
         })
     }
 
@@ -284,7 +237,7 @@ impl Elaborator {
 
     /// Fails if the kernel would be too large with `more` operations.
     pub fn make_room(&self, more: usize) -> Flow<()> {
-        if self.build.values().count().saturating_add(more) > MAX_VALUES {
+        if self.build.values().count().saturating_add(more) > MAX_VALUES || self.steps > MAX_STEPS {
             return self.fail(format!(
                 "the kernel has more than {MAX_VALUES} operations once its calls are inlined"
             ));
@@ -297,6 +250,7 @@ impl Elaborator {
     }
 
     pub fn expr(&mut self, expr: &Expr) -> Flow<Val> {
+        self.steps += 1;
         self.make_room(0)?;
         Ok(match expr {
             Expr::Const(id) => self.constant(*id),
@@ -308,6 +262,27 @@ impl Elaborator {
                 let place = self.place(expr)?;
                 self.read(&place)?
             }
+            Expr::Borrow(place) => {
+                let place = self.place(place)?;
+                self.shared(place)?
+            }
+            Expr::Function(callee) => self.function(*callee)?,
+            Expr::Closure(closure) => self.closure(closure)?,
+            Expr::Invoke { line, function, args } => {
+                let (function, args) = (self.place(function)?, self.exprs(args)?);
+                self.at(*line);
+                self.invoke(function, args)?
+            }
+            Expr::Match { line, value, arms } => {
+                let place = self.place(value)?;
+                self.at(*line);
+                self.choose(&place, arms)?
+            }
+            Expr::Try(option) => {
+                let (option, target) = (self.expr(option)?, self.frame().labels[&0]);
+                self.unwrap_or_jump(option, target, true)?
+            }
+            Expr::Discard => Val::Unset,
             Expr::BorrowMut(place) => Val::Ref(Rc::new(self.place(place)?)),
             Expr::Items(items) => Val::group(None, self.exprs(items)?),
             Expr::Repeat { item, len } => {
@@ -318,12 +293,13 @@ impl Elaborator {
                 self.make_room(len)?;
                 Val::group(None, vec![self.expr(item)?; len])
             }
-            Expr::Struct { ty, fields, base } => self.construct(*ty, fields, base.as_deref())?,
+            Expr::Struct { ty, name, fields, base } => self.construct(*ty, name, fields, base.as_deref())?,
             Expr::Cast { value, ty } => {
                 let &Witness::Type(Type::Scalar(ty)) = self.witness(*ty) else {
                     return self.fail("only numbers can be cast in kernels");
                 };
-                let value = self.scalar(value)?;
+                let value = self.expr(value)?;
+                let value = self.discriminant(&value).map_or_else(|| self.scalar_of(value), Ok)?;
                 Val::Scalar(if self.build.ty(value) == ty {
                     value
                 } else {
@@ -339,14 +315,12 @@ impl Elaborator {
                 Val::Scalar(self.compare(*comparison, a, b)?)
             }
             Expr::Assign { line, operator, place, value } => {
-                let (value, place) = (self.expr(value)?, self.place(place)?);
-                self.at(*line);
-                self.assign(*operator, place, value)?;
+                let value = self.expr(value)?;
+                self.assign_to(*line, *operator, place, value)?;
                 Val::unit()
             }
-            Expr::Let { pattern, init } => {
-                let value = init.as_ref().map_or(Ok(Val::Unset), |init| self.expr(init))?;
-                self.bind(pattern, value)?;
+            Expr::Let { pattern, init, otherwise } => {
+                self.declare_variables(pattern, init.as_deref(), otherwise.as_deref())?;
                 Val::unit()
             }
             Expr::Block(exprs) => self.block(exprs)?,
@@ -361,16 +335,42 @@ impl Elaborator {
                 let (value, target) = (self.expr(value)?, self.frame().labels[label]);
                 return Err(self.jump(target, value));
             }
-            Expr::Assert { line, message, cond } => {
-                let &Witness::Text(message) = self.witness(*message) else {
-                    unreachable!("it is text")
-                };
-                let holds = self.scalar(cond)?;
-                self.at(*line);
-                self.require(holds, message);
-                Val::unit()
-            }
+            Expr::Panic(message) => return Err(self.panic(message)?),
+            Expr::Print(message) => self.print(message)?,
         })
+    }
+
+    fn assign_to(&mut self, line: Line, operator: Option<WitnessId>, place: &Expr, value: Val) -> Flow<()> {
+        match (place, value) {
+            (Expr::Discard, _) => Ok(()),
+            (Expr::Items(places), Val::Group(parts)) => places.iter().zip(&parts.items).try_for_each(|(place, part)| {
+                self.assign_to(line, operator, place, part.clone())
+            }),
+            (_, value) => {
+                let place = self.place(place)?;
+                self.at(line);
+                self.assign(operator, place, value)
+            }
+        }
+    }
+
+    /// What `as` makes of an enum.
+    fn discriminant(&mut self, value: &Val) -> Option<Value> {
+        let Val::Group(group) = value else { return None };
+        let mut number = self.build.int(Scalar::I64, 0);
+        for (k, (_, discriminant)) in group.variants()?.iter().enumerate() {
+            let (is_variant, own) = (self.is_variant(group, k), self.build.int(Scalar::I64, *discriminant));
+            number = self.build.select(is_variant, own, number);
+        }
+        Some(number)
+    }
+
+    /// `&place`.
+    pub fn shared(&mut self, place: Place) -> Flow<Val> {
+        match (&place.root, self.shape_at(&place)) {
+            (Root::Stored(_), Val::Group(_)) => Ok(Val::Ref(Rc::new(place))),
+            _ => self.read(&place),
+        }
     }
 
     fn block(&mut self, exprs: &[Expr]) -> Flow<Val> {
@@ -387,54 +387,39 @@ impl Elaborator {
 
     /// Adds a check that `message` describes in full.
     pub fn require(&mut self, holds: Value, message: &str) {
-        let nothing = self.build.index(0);
-        self.build.check(holds, Fault::Message(message.into()), [nothing; 2]);
+        self.build.check(holds, Fault::Message(message.into()), []);
     }
 
-    fn construct(
-        &mut self,
-        ty: WitnessId,
-        fields: &[(&str, Expr)],
-        base: Option<&Expr>,
-    ) -> Flow<Val> {
-        let Witness::Type(Type::Record(record)) = self.witness(ty) else {
-            return self.fail("only structs can be constructed in kernels");
-        };
-        let record = record.clone();
+    fn construct(&mut self, ty: WitnessId, name: &str, fields: &[(&str, Expr)], base: Option<&Expr>) -> Flow<Val> {
+        let &Witness::Names(ty) = self.witness(ty) else { unreachable!("it is a type's names") };
+        let variant = ty.variants.iter().position(|(variant, _)| variant.name == name);
+        if variant.is_none() && !ty.variants.is_empty() {
+            return self.fail(format!("`{}` has no variant `{name}`; use the variant's own name", ty.name));
+        }
+        let names = variant.map_or(ty, |k| &ty.variants[k].0);
         let given: Vec<_> = fields.iter().map(|(_, expr)| self.expr(expr)).collect::<Flow<_>>()?;
         let mut items = match base.map(|base| self.expr(base)).transpose()? {
             Some(Val::Group(base)) => base.items.clone(),
-            _ => vec![Val::Unset; record.fields.len()],
+            _ => vec![Val::Unset; names.fields.len()],
         };
         for ((name, _), value) in fields.iter().zip(given) {
-            let position = record.fields.iter().position(|field| field.name == *name);
-            let Some(position) = position else {
-                return self.fail("a function that is called in a kernel needs a lower-case name");
-            };
-            items[position] = value;
+            items[names.fields.iter().position(|field| field == name).expect("rustc found it")] = value;
         }
-        Ok(Val::group(Some(record), items))
+        Ok(match variant {
+            Some(k) => self.variant(ty, k, items),
+            None => Val::group(Some(ty), items),
+        })
     }
 
-    fn call(&mut self, line: Line, callee: WitnessId, is_method: bool, args: &[Expr]) -> Flow<Val> {
-        self.at(line);
-        let callee = self.callee(callee)?;
-        let mut values = Vec::with_capacity(args.len());
-        if is_method {
-            let receiver = self.place(&args[0])?;
-            let receiver = self.followed(receiver);
-            values.push(match &callee {
-                Callee::Source(source) if source.syntax.borrows_self_mutably => {
-                    Val::Ref(Rc::new(receiver))
-                }
-                _ => self.read(&receiver)?,
-            });
-        }
-        values.extend(self.exprs(&args[values.len()..])?);
-        self.at(line);
-        match callee {
-            Callee::Source(source) => self.inline(&source, values),
-            Callee::Intrinsic(intrinsic) => self.intrinsic(intrinsic, values),
-        }
+    /// Variant `k` of an enum.
+    pub fn variant(&mut self, ty: &'static Names, k: usize, fields: Vec<Val>) -> Val {
+        let mut items = vec![Val::Unset; 1 + ty.variants.len()];
+        items[0] = Val::Scalar(self.build.int(Scalar::U32, k as u64));
+        items[1 + k] = Val::group(Some(&ty.variants[k].0), fields);
+        Val::group(Some(ty), items)
+    }
+
+    pub fn and(&mut self, a: Value, b: Value) -> Value {
+        self.build.prim(Prim::And, &[a, b])
     }
 }

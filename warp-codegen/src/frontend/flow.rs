@@ -40,7 +40,7 @@ pub(super) struct Guard {
     skipped: Vec<Cell>,
 }
 
-pub(super) const CHOSEN_BORROW: &str = "which array or variable a reference points to cannot depend on run-time values; choose between the values instead";
+pub(super) const CHOSEN_BORROW: &str = "which array, variable or function is meant cannot depend on run-time values; choose between the values instead";
 
 impl Elaborator {
     pub fn new_target(&mut self) -> Target {
@@ -148,6 +148,11 @@ impl Elaborator {
         })
     }
 
+    /// Goes on only where `cond` holds. Elsewhere `leave` runs, which jumps.
+    pub fn unless(&mut self, cond: Value, leave: impl Fn(&mut Self) -> Flow<Val>) -> Flow<()> {
+        self.branch(cond, |this, holds| if holds { Ok(Val::unit()) } else { leave(this) }).map(drop)
+    }
+
     /// Ends an `if`, given the block and the cells of each path. The first has the cells to keep.
     fn join(
         &mut self,
@@ -156,16 +161,13 @@ impl Elaborator {
     ) -> Flow<()> {
         let mut changed = Vec::new();
         for (k, (cell, other)) in cells.iter_mut().zip(others).enumerate() {
-            let other = match (&cell.value, other.value) {
-                (value, other) if value.is(&other) => continue,
-                (value, Val::Unset) => value.zeroed(&mut self.build),
-                (Val::Unset, other) => {
-                    cell.value = other.zeroed(&mut self.build);
-                    other
-                }
-                (value, other) if value.has_shape_of(&other) => other,
-                _ => return self.fail(CHOSEN_BORROW),
+            if cell.value.is(&other.value) {
+                continue;
+            }
+            let Some([value, other]) = Val::unified(&cell.value, &other.value, &mut self.build) else {
+                return self.fail(CHOSEN_BORROW);
             };
+            cell.value = value;
             cell.value.collect_scalars(&mut yes.yields);
             other.collect_scalars(&mut no.yields);
             changed.push(k);

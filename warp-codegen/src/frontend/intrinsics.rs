@@ -2,10 +2,11 @@
 
 use super::elaborate::{Elaborator, Flow, Stop};
 use super::syntax::Comparison;
-use super::value::Val;
+use super::place::address;
+use super::value::{Place, Val};
 use super::{Intrinsic, RecordKind};
 use crate::Error;
-use crate::ir::{Args, Fault, MathFn, Prim, Scalar, Value};
+use crate::ir::{Args, Fault, MathFn, Prim, Scalar, Update, Value};
 
 impl Elaborator {
     pub fn intrinsic(&mut self, intrinsic: Intrinsic, mut args: Vec<Val>) -> Flow<Val> {
@@ -13,6 +14,24 @@ impl Elaborator {
             Intrinsic::Prim(prim) => {
                 let args = args.into_iter().map(|arg| self.scalar_of(arg)).collect::<Flow<_>>()?;
                 self.arithmetic(prim, args)
+            }
+            Intrinsic::Rounded(prim, half) => {
+                let args = args.into_iter().map(|arg| self.scalar_of(arg)).collect::<Flow<_>>()?;
+                let exact = self.arithmetic(prim, args);
+                self.build.prim(Prim::RoundTo(half), &[exact])
+            }
+            Intrinsic::Identity | Intrinsic::BorrowMut => return Ok(args.remove(0)),
+            Intrinsic::Detach => return Ok(self.detached(&args[0])),
+            Intrinsic::WithSlopes => return Ok(self.with_slopes(&args[0], &args[1])),
+            Intrinsic::Atomic(update) => return self.atomic(update, args),
+            Intrinsic::FromFn(len) => {
+                self.make_room(len)?;
+                let function = Place::cell(self.new_cell(args.remove(0), true));
+                let item = |k| {
+                    let position = Val::Scalar(self.build.index(k));
+                    self.invoke(function.clone(), vec![position])
+                };
+                return Ok(Val::group(None, (0..len).map(item).collect::<Flow<_>>()?));
             }
             Intrinsic::ThreadIndex(rank) => return self.thread_index(rank),
             Intrinsic::Len => {
@@ -44,7 +63,24 @@ impl Elaborator {
         Ok(Val::Scalar(result))
     }
 
-    fn dims(&mut self, array: Val) -> Flow<Vec<Value>> {
+    fn atomic(&mut self, update: Update, mut args: Vec<Val>) -> Flow<Val> {
+        let Val::Array(array) = self.referent(args.remove(0))? else { unreachable!("the receiver is an array") };
+        let (indices, given) = (self.indices(args.remove(0))?, self.given(array).clone());
+        if !given.is_writable {
+            return self.fail("an atomic needs an array that the kernel borrows mutably");
+        }
+        self.element(array, indices.clone())?;
+        let [mut expected, mut values] = [Vec::new(), Vec::new()];
+        args[0].collect_scalars(&mut expected);
+        args[args.len() - 1].collect_scalars(&mut values);
+        let mut operands = values.into_iter().zip(expected);
+        Ok(given.element.map(&mut |leaf| {
+            let (value, expected) = operands.next().expect("the types match");
+            Val::Scalar(self.build.atomic(update, address(array, &indices, leaf), value, expected))
+        }))
+    }
+
+    pub fn dims(&mut self, array: Val) -> Flow<Vec<Value>> {
         let Val::Array(array) = self.referent(array)? else {
             unreachable!("the receiver is an array")
         };
@@ -99,27 +135,34 @@ impl Elaborator {
     }
 
     pub fn compare(&mut self, comparison: Comparison, a: Val, b: Val) -> Flow<Value> {
-        match (self.referent(a)?, self.referent(b)?) {
-            (Val::Scalar(a), Val::Scalar(b)) => Ok(self.compare_scalars(comparison, a, b)),
+        self.compare_fields(comparison, a, b, false)
+    }
+
+    /// A pattern compares the fields of any type, whatever its `PartialEq` does.
+    pub fn compare_fields(&mut self, comparison: Comparison, a: Val, b: Val, is_pattern: bool) -> Flow<Value> {
+        let is_plain = |kind| match kind {
+            RecordKind::Opaque => is_pattern,
+            RecordKind::Tried(is_plain) => is_pattern || is_plain(),
+            RecordKind::Plain | RecordKind::Components => true,
+        };
+        let (a, b) = match (self.referent(a)?, self.referent(b)?) {
+            (Val::Scalar(a), Val::Scalar(b)) => return Ok(self.compare_scalars(comparison, a, b)),
             (Val::Group(a), Val::Group(b))
-                if matches!(comparison, Comparison::Eq | Comparison::Ne)
-                    && [&a, &b].iter().all(|group| group.kind() != RecordKind::Opaque) =>
-            {
-                let mut equal = self.build.bool(true);
-                for (a, b) in a.items.iter().zip(&b.items) {
-                    let item = self.compare(Comparison::Eq, a.clone(), b.clone())?;
-                    equal = self.build.prim(Prim::And, &[equal, item]);
-                }
-                Ok(if comparison == Comparison::Eq {
-                    equal
-                } else {
-                    self.build.prim(Prim::Not, &[equal])
-                })
+                if matches!(comparison, Comparison::Eq | Comparison::Ne) && is_plain(a.kind()) && is_plain(b.kind()) => (a, b),
+            _ => return self.fail("kernels do not call a type's own `PartialEq` or `PartialOrd`; compare its fields, or if `==` is derived, give the type `#[wp(compares_fields)]`"),
+        };
+        let mut equal = self.build.bool(true);
+        for (k, pair) in a.items.iter().zip(&b.items).enumerate() {
+            // Of an enum's fields, only those of the variant that it is count.
+            if matches!(pair, (Val::Unset, _) | (_, Val::Unset)) { continue; }
+            let mut item = self.compare_fields(Comparison::Eq, pair.0.clone(), pair.1.clone(), is_pattern)?;
+            if k > 0 && a.variants().is_some() {
+                let (counts, always) = (self.is_variant(&a, k - 1), self.build.bool(true));
+                item = self.build.select(counts, item, always);
             }
-            _ => self.fail(
-                "kernels do not call a type's own `PartialEq` or `PartialOrd`; compare its fields",
-            ),
+            equal = self.and(equal, item);
         }
+        Ok(if comparison == Comparison::Eq { equal } else { self.build.prim(Prim::Not, &[equal]) })
     }
 
     fn compare_scalars(&mut self, comparison: Comparison, a: Value, b: Value) -> Value {

@@ -13,17 +13,22 @@
 //! trees of scalars, variables are cells that it merges where control flow joins, and short loops
 //! are unrolled. Start reading at `elaborate.rs`.
 
+mod calls;
 mod definition;
 mod elaborate;
 mod flow;
 mod intrinsics;
 mod loops;
+mod messages;
 mod parse;
+mod patterns;
 mod place;
+mod sequences;
+mod stored;
 mod syntax;
 mod types;
 mod value;
 
 pub use definition::{Body, Define, Definition, Intrinsic, Witness};
-pub use elaborate::{Argument, elaborate};
-pub use types::{Field, Record, RecordKind, Type};
+pub use elaborate::{Arguments, elaborate};
+pub use types::{Names, OPTION, Record, RecordKind, Type};

@@ -4,14 +4,19 @@
 use std::iter::Peekable;
 use std::str::{FromStr, SplitWhitespace};
 
-use super::syntax::{Comparison, Expr, Loop, Pattern, Sequence, Syntax};
+use super::syntax::{Arm, Bound, Closure, Comparison, Expr, Loop, Message, Pattern, Receiver, Sequence, Syntax};
 
 pub fn parse(text: &'static str) -> Syntax {
     let mut p = Parser(text.split_whitespace().peekable());
     Syntax {
         name: p.word(),
         line: p.parsed(),
-        borrows_self_mutably: p.parsed(),
+        receiver: match p.word() {
+            "shared" => Receiver::Shared,
+            "mutable" => Receiver::Mutable,
+            _ => Receiver::Value,
+        },
+        derivative: p.option(Parser::parsed),
         params: p.named(Parser::pattern),
         body: p.expr(),
     }
@@ -53,11 +58,22 @@ impl Parser {
     fn pattern(&mut self) -> Pattern {
         match self.word() {
             "_" => Pattern::Ignore,
-            "bind" => Pattern::Bind { local: self.parsed(), mutable: self.parsed() },
+            "bind" => Pattern::Bind { local: self.parsed(), mutable: self.parsed(), by_ref: self.parsed(), inner: Box::new(self.pattern()) },
             "deref" => Pattern::Deref(Box::new(self.pattern())),
-            "fields" => Pattern::Fields(self.named(Self::pattern)),
+            "fields" => Pattern::Fields { name: self.word(), fields: self.named(Self::pattern) },
+            "equal" => Pattern::Equal(self.bound()),
+            "range" => Pattern::Range { start: self.option(Self::bound), end: self.option(Self::bound), inclusive: self.parsed() },
+            "or" => Pattern::Or(self.list(Self::pattern)),
             word => unexpected(word),
         }
+    }
+
+    fn bound(&mut self) -> Bound {
+        if self.word() == "literal" { Bound::Literal(self.word()) } else { Bound::Const(self.parsed()) }
+    }
+
+    fn message(&mut self) -> Message {
+        Message { line: self.parsed(), text: self.parsed(), format: self.parsed(), values: self.list(Self::expr) }
     }
 
     fn comparison(&mut self) -> Comparison {
@@ -77,7 +93,11 @@ impl Parser {
             "range" => {
                 Sequence::Range { start: self.expr(), end: self.expr(), inclusive: self.parsed() }
             }
-            "items" => Sequence::Items(self.expr()),
+            "items" => Sequence::Items(self.expr(), self.parsed()),
+            "zip" => Sequence::Zip(Box::new([self.sequence(), self.sequence()])),
+            "skip" => Sequence::Skip(Box::new(self.sequence()), self.expr()),
+            "take" => Sequence::Take(Box::new(self.sequence()), self.expr()),
+            "copied" => Sequence::Copied(Box::new(self.sequence())),
             "rev" => Sequence::Rev(Box::new(self.sequence())),
             "step_by" => Sequence::StepBy(Box::new(self.sequence()), self.expr()),
             "enumerate" => Sequence::Enumerate(Box::new(self.sequence())),
@@ -94,13 +114,24 @@ impl Parser {
             "items" => Expr::Items(p.list(Self::expr)),
             "repeat" => Expr::Repeat { item: p.boxed(), len: p.parsed() },
             "struct" => Expr::Struct {
-                ty: p.parsed(),
+                ty: p.parsed(), name: p.word(),
                 fields: p.named(Self::expr),
                 base: p.option(Self::boxed),
             },
             "field" => Expr::Field { line: p.parsed(), base: p.boxed(), name: p.word() },
             "index" => Expr::Index { line: p.parsed(), base: p.boxed(), index: p.boxed() },
             "deref" => Expr::Deref(p.boxed()),
+            "borrow" => Expr::Borrow(p.boxed()),
+            "function" => Expr::Function(p.parsed()),
+            "closure" => Expr::Closure(Closure { is_move: p.parsed(), captures: p.list(Self::parsed), params: p.list(Self::pattern), body: p.expr() }.into()),
+            "invoke" => Expr::Invoke { line: p.parsed(), function: p.boxed(), args: p.list(Self::expr) },
+            "match" => Expr::Match {
+                line: p.parsed(),
+                value: p.boxed(),
+                arms: p.list(|p| Arm { pattern: p.pattern(), guard: p.option(Self::expr), body: p.expr() }),
+            },
+            "try" => Expr::Try(p.boxed()),
+            "_" => Expr::Discard,
             "borrow_mut" => Expr::BorrowMut(p.boxed()),
             "cast" => Expr::Cast { value: p.boxed(), ty: p.parsed() },
             word @ ("call" | "method") => Expr::Call {
@@ -118,7 +149,7 @@ impl Parser {
                 place: p.boxed(),
                 value: p.boxed(),
             },
-            "let" => Expr::Let { pattern: p.pattern(), init: p.option(Self::boxed) },
+            "let" => Expr::Let { pattern: p.pattern(), init: p.option(Self::boxed), otherwise: p.option(Self::boxed) },
             "block" => Expr::Block(p.list(Self::expr)),
             "if" => Expr::If { line: p.parsed(), cond: p.boxed(), branches: p.pair() },
             "labelled" => Expr::Labelled { label: p.parsed(), body: p.boxed() },
@@ -130,7 +161,8 @@ impl Parser {
                 body: p.expr(),
             })),
             "jump" => Expr::Jump { label: p.parsed(), value: p.boxed() },
-            "assert" => Expr::Assert { line: p.parsed(), message: p.parsed(), cond: p.boxed() },
+            "panic" => Expr::Panic(p.message()),
+"print" => Expr::Print(p.message()),
             word => unexpected(word),
         }
     }

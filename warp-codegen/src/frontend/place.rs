@@ -5,14 +5,15 @@
 
 use std::rc::Rc;
 
-use super::elaborate::{Callee, Elaborator, Flow};
+use super::calls::Callee;
+use super::elaborate::{Elaborator, Flow, KernelArray};
 use super::flow::CHOSEN_BORROW;
 use super::syntax::{Expr, WitnessId};
 use super::value::{Place, Root, Step, Val};
-use super::{Intrinsic, RecordKind, Witness};
+use super::{Intrinsic, Witness};
 use crate::ir::{Address, ArrayId, Builder, Fault, Prim, Value};
 
-fn descend<'v>(value: &'v Val, path: impl IntoIterator<Item = usize>) -> &'v Val {
+fn descend(value: &Val, path: impl IntoIterator<Item = usize>) -> &Val {
     path.into_iter().fold(value, |value, item| match value {
         Val::Group(group) => group.items.get(item).unwrap_or(&Val::Unset),
         other => other,
@@ -26,23 +27,11 @@ fn descend_mut<'v>(value: &'v mut Val, path: &[usize]) -> &'v mut Val {
     })
 }
 
-/// `if cond { a } else { b }`, for values of one shape.
-fn select(build: &mut Builder, cond: Value, a: &Val, b: &Val) -> Option<Val> {
-    if build.values().constant(cond).is_some_and(|cond| cond.is_true()) {
-        return Some(a.clone());
-    }
-    let mut others = Vec::new();
-    b.collect_scalars(&mut others);
-    let mut others = others.into_iter();
-    a.has_shape_of(b)
-        .then(|| a.map_scalars(&mut |a| build.select(cond, a, others.next().unwrap_or(a))))
-}
-
 impl Elaborator {
     /// The place that `expr` names, or a new temporary that holds its value.
     pub fn place(&mut self, expr: &Expr) -> Flow<Place> {
         match expr {
-            Expr::Local(local) => Ok(Place::cell(self.frame().locals[local])),
+            Expr::Local(local) => Ok(self.frame().locals[local].clone()),
             Expr::Ambiguous(id) => {
                 let &Witness::Local(local) = self.witness(*id) else {
                     unreachable!("it is a variable")
@@ -62,16 +51,12 @@ impl Elaborator {
                 let base = self.place(base)?;
                 let base = self.followed(base);
                 let is_array = matches!(self.shape_at(&base), Val::Array(_));
-                if !is_array && !matches!(**index, Expr::Const(_)) {
+                if !is_array && !matches!(**index, Expr::Const(_)) && !self.is_in_memory(&base) {
                     self.frame().computed_lookups += 1;
                 }
-                let indices = match self.expr(index)? {
-                    Val::Group(list) if list.record.is_none() => list.items.clone(),
-                    index => vec![index],
-                };
+                let index = self.expr(index)?;
                 self.at(*line);
-                let indices: Vec<_> =
-                    indices.into_iter().map(|index| self.scalar_of(index)).collect::<Flow<_>>()?;
+                let indices = self.indices(index)?;
                 match is_array.then(|| self.read(&base)).transpose()? {
                     Some(Val::Array(array)) => self.element(array, indices),
                     _ => indices
@@ -81,15 +66,36 @@ impl Elaborator {
             }
             _ => {
                 let value = self.expr(expr)?;
-                Ok(Place::cell(self.new_cell(value, true)))
+                // A large constant is never written, so it can be a table.
+                let is_table = matches!(expr, Expr::Const(_)) && value.size() > 16;
+                Ok(Place::cell(self.new_cell(value, !is_table)))
             }
         }
+    }
+
+    /// Whether a run-time index into `list` costs no more than a constant one.
+    pub fn is_in_memory(&self, list: &Place) -> bool {
+        const LONG: usize = 64;
+        matches!(list.root, Root::Stored(_)) || matches!(self.shape_at(list), Val::Group(list) if list.names.is_none() && list.items.len() > LONG)
+    }
+
+    /// The indices in `i` or `[i, j]`.
+    pub fn indices(&mut self, index: Val) -> Flow<Vec<Value>> {
+        match index {
+            Val::Group(list) if list.names.is_none() => list.items.iter().map(|index| self.scalar_of(index.clone())).collect(),
+            index => Ok(vec![self.scalar_of(index)?]),
+        }
+    }
+
+    pub fn given(&self, array: ArrayId) -> &KernelArray {
+        self.arrays[array].as_ref().expect("the launch gives it")
     }
 
     fn root(&self, root: &Root) -> &Val {
         match root {
             Root::Cell(cell) => &self.cells[*cell].value,
-            Root::Element(array, _) => &self.arrays[*array].element,
+            Root::Element(array, _) => &self.given(*array).element,
+Root::Stored(stored) => &self.memory.templates[*stored],
         }
     }
 
@@ -100,7 +106,7 @@ impl Elaborator {
     }
 
     /// What the mutable borrow in `place` refers to, if it holds one.
-    fn borrowed(&self, place: &Place) -> Option<Place> {
+    pub fn borrowed(&self, place: &Place) -> Option<Place> {
         if let Val::Ref(referent) = self.shape_at(place) {
             Some(Place::clone(referent))
         } else {
@@ -128,7 +134,7 @@ impl Elaborator {
                 return Ok(base.then(Step::Item(item)));
             }
             let axis = ["x", "y", "z", "w"].iter().position(|&axis| axis == name);
-            if let (RecordKind::Components, Some(axis)) = (group.kind(), axis) {
+            if let Some(axis) = axis.filter(|_| group.has_components()) {
                 return Ok(base.then(Step::Item(0)).then(Step::Item(axis)));
             }
         }
@@ -140,10 +146,10 @@ impl Elaborator {
     /// Item `index` of a local array, vector or matrix.
     pub fn component(&mut self, base: Place, index: Value) -> Flow<Place> {
         let list = match self.shape_at(&base) {
-            Val::Group(group) if group.kind() == RecordKind::Components => {
+            Val::Group(group) if group.has_components() => {
                 return self.component(base.then(Step::Item(0)), index);
             }
-            Val::Group(group) if group.record.is_none() => group.clone(),
+            Val::Group(group) if group.names.is_none() => group.clone(),
             _ => {
                 return self
                     .fail("kernels do not call a type's own `Index`; use a `#[wp::func]` method");
@@ -156,16 +162,18 @@ impl Elaborator {
         let holds = self.build.prim(Prim::Lt, &[index, len]);
         self.build.check(holds, Fault::Component, [index, len]);
         let mut holds_borrows = false;
-        first.visit(&mut |atom| holds_borrows |= matches!(atom, Val::Ref(_)));
-        Ok(base.then(match self.build.values().constant(index) {
+        if self.build.values().constant(index).is_none() {
+            first.visit(&mut |atom| holds_borrows |= matches!(atom, Val::Ref(_) | Val::Code(_)));
+        }
+        match self.build.values().constant(index) {
             // What follows a failed check never runs.
-            Some(index) => Step::Item((index.bits() as usize).min(list.items.len() - 1)),
-            None if holds_borrows => return self.fail(CHOSEN_BORROW),
-            None => Step::Computed(index),
-        }))
+            Some(index) => Ok(base.then(Step::Item((index.bits() as usize).min(list.items.len() - 1)))),
+            None if holds_borrows => self.fail(CHOSEN_BORROW),
+            None => Ok(self.prepared_for_index(base)?.then(Step::Computed(index))),
+        }
     }
 
-    fn element(&mut self, array: ArrayId, indices: Vec<Value>) -> Flow<Place> {
+    pub fn element(&mut self, array: ArrayId, indices: Vec<Value>) -> Flow<Place> {
         let decl = self.build.signature.arrays[array].clone();
         if indices.len() != decl.dims.len() {
             let (name, rank, count) = (decl.name, decl.dims.len(), indices.len());
@@ -212,7 +220,9 @@ impl Elaborator {
     }
 
     pub fn read(&mut self, place: &Place) -> Flow<Val> {
-        let mut chosen: Option<Val> = None;
+        if let Root::Stored(_) = place.root {
+ return self.read_stored(place); }
+ let mut chosen: Option<Val> = None;
         for (cond, path) in self.alternatives(place)? {
             let mut value = descend(self.root(&place.root), path).clone();
             if let Root::Element(array, indices) = &place.root {
@@ -220,7 +230,7 @@ impl Elaborator {
                     .map(&mut |atom| Val::Scalar(self.build.load(address(*array, indices, atom))));
             }
             if let Some(other) = chosen {
-                let Some(either) = select(&mut self.build, cond, &value, &other) else {
+                let Some(either) = Val::select(&mut self.build, cond, &value, &other) else {
                     return self.fail(CHOSEN_BORROW);
                 };
                 value = either;
@@ -232,14 +242,15 @@ impl Elaborator {
 
     /// `place = value`, or the compound assignment that `operator` names.
     pub fn assign(&mut self, operator: Option<WitnessId>, place: Place, value: Val) -> Flow<()> {
-        let prim = match operator.map(|operator| self.callee(operator)).transpose()? {
+        let intrinsic = match operator.map(|operator| self.callee(operator)).transpose()? {
             None => return self.write(&place, &value, Builder::store),
             Some(Callee::Source(source)) => {
                 return self.inline(&source, vec![Val::Ref(Rc::new(place)), value]).map(drop);
             }
-            Some(Callee::Intrinsic(Intrinsic::Prim(prim))) => prim,
-            Some(Callee::Intrinsic(_)) => unreachable!("an operator is a primitive"),
+            Some(Callee::Intrinsic(intrinsic)) => intrinsic,
+            Some(Callee::Unmarked(_)) => unreachable!("it was refused"),
         };
+        let (Intrinsic::Prim(prim) | Intrinsic::Rounded(prim, _)) = intrinsic else { unreachable!("an operator is a primitive") };
         let mut operand = self.scalar_of(value)?;
         if let (Root::Element(..), Prim::Add | Prim::Sub) = (&place.root, prim) {
             if prim == Prim::Sub {
@@ -248,7 +259,7 @@ impl Elaborator {
             return self.write(&place, &Val::Scalar(operand), Builder::accumulate);
         }
         let old = self.read(&place)?;
-        let new = self.intrinsic(Intrinsic::Prim(prim), vec![old, Val::Scalar(operand)])?;
+        let new = self.intrinsic(intrinsic, vec![old, Val::Scalar(operand)])?;
         self.write(&place, &new, Builder::store)
     }
 
@@ -259,20 +270,23 @@ impl Elaborator {
         value: &Val,
         to_memory: fn(&mut Builder, Address, Value),
     ) -> Flow<()> {
+        if let Root::Stored(_) = place.root {
+            return self.write_stored(place, value);
+        }
         for (cond, path) in self.alternatives(place)? {
             match &place.root {
                 Root::Cell(cell) if self.cells[*cell].mutable => {
                     let old = descend_mut(&mut self.cells[*cell].value, &path);
-                    match select(&mut self.build, cond, value, old) {
+                    match Val::select(&mut self.build, cond, value, old) {
                         Some(new) => *old = new,
                         None => return self.fail(CHOSEN_BORROW),
                     }
                 }
-                Root::Element(array, indices) if self.arrays[*array].is_writable => {
+                Root::Element(array, indices) if self.given(*array).is_writable => {
                     let mut scalars = Vec::new();
                     value.collect_scalars(&mut scalars);
                     let mut scalars = scalars.into_iter();
-                    let leaves = descend(&self.arrays[*array].element, path);
+                    let leaves = descend(&self.given(*array).element, path).clone();
                     self.build.when(cond, Vec::new(), |build| {
                         leaves.visit(&mut |leaf| {
                             to_memory(
@@ -284,14 +298,14 @@ impl Elaborator {
                         Vec::new()
                     });
                 }
-                _ => return self.fail("a kernel cannot assign to this"),
+                _ => return self.fail("a kernel can assign only to its variables, and to the elements of arrays that it borrows mutably"),
             }
         }
         Ok(())
     }
 }
 
-fn address(array: ArrayId, indices: &[Value], leaf: &Val) -> Address {
+pub fn address(array: ArrayId, indices: &[Value], leaf: &Val) -> Address {
     let Val::Leaf(leaf) = *leaf else { unreachable!("an element is made of leaves") };
     Address { array, indices: indices.into(), leaf }
 }

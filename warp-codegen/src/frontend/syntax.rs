@@ -1,5 +1,7 @@
 //! The syntax tree of a function. The macro has already resolved variables and labels to numbers.
 
+use std::rc::Rc;
+
 /// The number of a witness.
 pub type WitnessId = usize;
 /// The number of a variable within its function.
@@ -11,22 +13,61 @@ pub type Line = u32;
 pub struct Syntax {
     pub name: &'static str,
     pub line: Line,
-    /// Whether the first parameter is `&mut self`.
-    pub borrows_self_mutably: bool,
+    pub receiver: Receiver,
+    /// The function that gives its derivative, if that is not to be found from its body.
+    pub derivative: Option<WitnessId>,
     pub params: Vec<(&'static str, Pattern)>,
     pub body: Expr,
 }
 
+/// How a function takes `self`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Receiver {
+    Value,
+    Shared,
+    Mutable,
+}
+
 pub enum Pattern {
     Ignore,
-    Bind {
-        local: LocalId,
-        mutable: bool,
-    },
+    /// `mut x`, `ref mut x` or `x @ pattern`.
+    Bind { local: LocalId, mutable: bool, by_ref: bool, inner: Box<Pattern> },
     /// `&pattern`.
     Deref(Box<Pattern>),
-    /// The named fields of a struct, or the numbered ones of a tuple or array.
-    Fields(Vec<(&'static str, Pattern)>),
+    /// The fields of a tuple, an array, or a struct or variant with this name. Those that have no
+    /// names are numbered, from the end if the number is negative.
+    Fields { name: &'static str, fields: Vec<(&'static str, Pattern)> },
+    Equal(Bound),
+    Range { start: Option<Bound>, end: Option<Bound>, inclusive: bool },
+    Or(Vec<Pattern>),
+}
+
+pub enum Bound {
+    /// A number or a boolean, which takes the type of what it is compared with.
+    Literal(&'static str),
+    Const(WitnessId),
+}
+
+pub struct Arm {
+    pub pattern: Pattern,
+    pub guard: Option<Expr>,
+    pub body: Expr,
+}
+
+pub struct Closure {
+    pub is_move: bool,
+    pub captures: Vec<LocalId>,
+    pub params: Vec<Pattern>,
+    pub body: Expr,
+}
+
+/// The text of a print or of a failure, and the values in it.
+pub struct Message {
+    pub line: Line,
+    /// The format string, which stands in where there are too many values.
+    pub text: WitnessId,
+    pub format: WitnessId,
+    pub values: Vec<Expr>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -39,7 +80,6 @@ pub enum Comparison {
     Ge,
 }
 
-/// A shared borrow is written as its operand: what it refers to cannot change while it lives.
 pub enum Expr {
     Const(WitnessId),
     Local(LocalId),
@@ -51,8 +91,10 @@ pub enum Expr {
         item: Box<Expr>,
         len: WitnessId,
     },
+    /// A struct, or the variant of an enum, with this name.
     Struct {
         ty: WitnessId,
+        name: &'static str,
         fields: Vec<(&'static str, Expr)>,
         base: Option<Box<Expr>>,
     },
@@ -67,7 +109,19 @@ pub enum Expr {
         index: Box<Expr>,
     },
     Deref(Box<Expr>),
+    /// As a rule this is just the value: what it refers to cannot change while it lives.
+    Borrow(Box<Expr>),
     BorrowMut(Box<Expr>),
+    /// A `#[func]` as a value.
+    Function(WitnessId),
+    Closure(Rc<Closure>),
+    /// A call of a function that is a value.
+    Invoke { line: Line, function: Box<Expr>, args: Vec<Expr> },
+    Match { line: Line, value: Box<Expr>, arms: Vec<Arm> },
+    /// `value?`, on an `Option`.
+    Try(Box<Expr>),
+    /// `_`, on the left of an assignment.
+    Discard,
     Cast {
         value: Box<Expr>,
         ty: WitnessId,
@@ -94,6 +148,8 @@ pub enum Expr {
     Let {
         pattern: Pattern,
         init: Option<Box<Expr>>,
+        /// What runs if the pattern does not match. It jumps.
+        otherwise: Option<Box<Expr>>,
     },
     /// Its value is that of the last expression.
     Block(Vec<Expr>),
@@ -112,11 +168,8 @@ pub enum Expr {
         label: LabelId,
         value: Box<Expr>,
     },
-    Assert {
-        line: Line,
-        message: WitnessId,
-        cond: Box<Expr>,
-    },
+    Panic(Message),
+    Print(Message),
 }
 
 /// `for`, or without `over`, `loop`. A `while` is a `loop` whose body may `break`.
@@ -135,8 +188,12 @@ pub enum Sequence {
         end: Expr,
         inclusive: bool,
     },
-    /// The items of a local array.
-    Items(Expr),
+    /// The items of an array, or of the iterator whose `next` the witness is.
+    Items(Expr, WitnessId),
+    Zip(Box<[Sequence; 2]>),
+    Skip(Box<Sequence>, Expr),
+    Take(Box<Sequence>, Expr),
+    Copied(Box<Sequence>),
     Rev(Box<Sequence>),
     StepBy(Box<Sequence>, Expr),
     Enumerate(Box<Sequence>),

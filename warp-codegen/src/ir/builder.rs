@@ -17,7 +17,7 @@ use smallvec::SmallVec;
 
 use super::{
     Address, Args, Block, Carried, Const, Def, Fault, Function, If, Inst, Loop, Op, Order, Param,
-    Prim, Scalar, Signature, Site, Slot, Value, Values,
+    Prim, Scalar, Signature, Site, Slot, Update, Value, Values,
 };
 
 /// A branch that costs at most this is cheaper to compute always than to skip.
@@ -216,8 +216,7 @@ impl Builder {
 
     /// Adds [`Op::Load`].
     pub fn load(&mut self, address: Address) -> Value {
-        let ty = self.signature.arrays[address.array].element.leaves[address.leaf].ty;
-        let result = self.opaque(ty);
+        let result = self.opaque(self.signature.moved_type(address.array, address.leaf));
         self.push(Op::Load { result, address });
         result
     }
@@ -232,10 +231,58 @@ impl Builder {
         self.push(Op::Accumulate { address, value });
     }
 
+    /// Adds [`Op::Atomic`].
+    pub fn atomic(&mut self, update: Update, address: Address, value: Value, expected: Value) -> Value {
+        let result = self.opaque(self.ty(value));
+        self.push(Op::Atomic { result, update, address, value, expected });
+        result
+    }
+
+    /// What an atomic leaves in place of `old`.
+    pub fn updated(&mut self, update: Update, old: Value, value: Value, expected: Value) -> Value {
+        let replaces = match update {
+            Update::Exchange => return value,
+            // A tie has one winner, where the primitive would split its gradient.
+            Update::Combine(prim @ (Prim::Min | Prim::Max)) => {
+                let wins = self.prim(Prim::Lt, &if prim == Prim::Min { [value, old] } else { [old, value] });
+                let is_nan = self.prim(Prim::Ne, &[old, old]);
+                self.prim(Prim::Or, &[wins, is_nan])
+            }
+            Update::Combine(prim) => return self.prim(prim, &[old, value]),
+            Update::CompareExchange => self.same_bits(old, expected),
+        };
+        self.select(replaces, value, old)
+    }
+
+    /// Whether two numbers have the same bits.
+    pub fn same_bits(&mut self, a: Value, b: Value) -> Value {
+        let bits = [a, b].map(|value| self.prim(Prim::Bitcast(self.ty(a).unsigned()), &[value]));
+        self.prim(Prim::Eq, &bits)
+    }
+
+    /// `value`, as a store to `address` would leave it.
+    pub fn as_stored(&mut self, address: &Address, value: Value) -> Value {
+        let ty = self.signature.arrays[address.array].element.leaves[address.leaf].ty;
+        if ty.is_half() { self.prim(Prim::RoundTo(ty), &[value]) } else { value }
+    }
+
+    /// Adds [`Op::Print`].
+    pub fn print(&mut self, format: usize, values: Vec<Value>) {
+        self.push(Op::Print { format, values });
+    }
+
+    /// Adds a loop of `count` iterations that has no state.
+    pub fn for_each(&mut self, count: usize, body: impl FnOnce(&mut Self, Value)) {
+        let (limit, always) = (self.index(count), self.bool(true));
+        let head = self.open_loop(limit, Order::Ascending, Vec::new());
+        body(self, head.counter);
+        self.close_loop(head, always, Vec::new());
+    }
+
     /// Adds [`Op::Check`], unless the condition is known to hold.
-    pub fn check(&mut self, holds: Value, fault: Fault, details: [Value; 2]) {
+    pub fn check(&mut self, holds: Value, fault: Fault, details: impl IntoIterator<Item = Value>) {
         if self.known(holds) != Some(true) {
-            self.push(Op::Check { holds, fault, details });
+            self.push(Op::Check { holds, fault, details: details.into_iter().collect() });
             self.assume(holds, true);
         }
     }
@@ -299,6 +346,23 @@ impl Builder {
     /// choice between earlier values, becomes a select.
     pub fn finish_if(&mut self, cond: Value, mut branches: [Block; 2]) -> Vec<Value> {
         let depth = self.depth();
+        let mut failures = Vec::new();
+        for (k, block) in branches.iter_mut().enumerate() {
+            // A branch that does nothing but fail is a check of its condition.
+            if let [Inst { op: Op::Check { holds, details, .. }, .. }] = &block.insts[..]
+                && self.values.constant(*holds).is_some_and(|holds| !holds.is_true())
+                && details.iter().all(|&detail| self.depths[detail] <= depth)
+            {
+                failures.extend(block.insts.pop().map(|inst| (k, inst)));
+            }
+        }
+        for (k, Inst { op, site }) in failures {
+            let Op::Check { fault, details, .. } = op else { unreachable!("it is a check") };
+            let holds = if k == 0 { self.prim(Prim::Not, &[cond]) } else { cond };
+            let outer = std::mem::replace(&mut self.site, site);
+            self.check(holds, fault, details);
+            self.site = outer;
+        }
         let cheap = |block: &Block| {
             block.pure_cost(&self.values).is_some_and(|cost| cost <= SPECULATION_COST)
         };

@@ -8,6 +8,10 @@ impl Prim {
         let first = args[0];
         match self {
             Self::Select => args[if first.is_true() { 1 } else { 2 }],
+            Self::WithSlope => first,
+            Self::RoundTo(half) => Const::from_memory(half, first.to_memory(half)),
+            Self::ToHalf(half) => Const::from_bits(Scalar::U16, first.to_memory(half)),
+            Self::FromHalf(half) => Const::from_memory(half, first.bits()),
             Self::Bitcast(to) => Const::from_bits(to, first.bits()),
             Self::Cast(to) if first.ty().is_float() => Const::float(to, first.as_float()),
             Self::Cast(to) => Const::int(to, first.as_int()),

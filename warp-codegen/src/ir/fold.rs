@@ -22,6 +22,10 @@ impl Builder {
         match (prim, args) {
             (Prim::Select, &[cond, a, b]) => self.fold_select(cond, a, b),
             (Prim::Cast(_) | Prim::Bitcast(_), &[a]) => self.fold_conversion(prim, a, ty),
+            (Prim::RoundTo(_), &[a]) => self.operand_of(prim, a).map(|_| a),
+            (Prim::ToHalf(half), &[a]) => {
+                self.operand_of(Prim::RoundTo(half), a).map(|exact| self.prim(prim, &[exact]))
+            }
             (Prim::Neg | Prim::Not, &[a]) => self.operand_of(prim, a),
             (_, &[a, b]) if self.ty(a).is_float() => self.fold_float(prim, a, b),
             (_, &[a, b]) if prim.compares() => self.fold_int_comparison(prim, a, b),
@@ -43,8 +47,8 @@ impl Builder {
         if a == b {
             return Some(a);
         }
-        if let Some(cond) = self.values.constant(cond) {
-            return Some(if cond.is_true() { a } else { b });
+        if let Some(outcome) = self.known(cond) {
+            return Some(if outcome { a } else { b });
         }
         if let Some(opposite) = self.operand_of(Prim::Not, cond) {
             return Some(self.select(opposite, b, a));
@@ -153,6 +157,7 @@ impl Builder {
                 return Some(a);
             }
             Prim::Mul | Prim::Div if constant == 1 => return Some(a),
+            Prim::Mul if constant == all_ones => return Some(self.prim(Prim::Neg, &[a])),
             Prim::Mul | Prim::And if constant == 0 => return Some(b),
             Prim::And if constant == all_ones => return Some(a),
             Prim::Or if constant == all_ones => return Some(b),

@@ -138,7 +138,19 @@ impl Element {
     }
 }
 
-/// A contiguous, row-major array.
+/// Where an array's memory comes from.
+#[derive(Clone, Debug, Default)]
+pub enum Storage {
+    /// The launch gives it.
+    #[default]
+    Given,
+    /// Each thread has this many scalars of its own, which it writes before it reads them.
+    Local(usize),
+    /// It is these constants.
+    Table(Arc<[Const]>),
+}
+
+/// A contiguous, row-major array. One that is not given has one axis, and no parameter for it.
 #[derive(Clone, Debug)]
 pub struct ArrayDecl {
     /// The name, for printing and for faults.
@@ -149,9 +161,30 @@ pub struct ArrayDecl {
     pub dims: SmallVec<[Param; 4]>,
     /// Whether it holds cotangents, in which the sign of a zero has no meaning.
     pub is_gradient: bool,
+    /// Where its memory comes from.
+    pub storage: Storage,
 }
 
 impl ArrayDecl {
+    /// An array of the launch that is not a gradient.
+    pub fn given(name: String, element: Element, dims: SmallVec<[Param; 4]>) -> Self {
+        Self { name, element: Arc::new(element), dims, is_gradient: false, storage: Storage::Given }
+    }
+
+    /// Its number of elements, unless the launch gives it.
+    pub fn fixed_len(&self) -> Option<usize> {
+        match &self.storage {
+            Storage::Given => None,
+            Storage::Local(len) => Some(*len),
+            Storage::Table(constants) => Some(constants.len()),
+        }
+    }
+
+    /// Whether each thread has its own.
+    pub fn is_local(&self) -> bool {
+        matches!(self.storage, Storage::Local(_))
+    }
+
     /// Its extents in a launch with these parameters.
     #[inline]
     pub fn extents(&self, params: &[u64]) -> impl Iterator<Item = usize> {
@@ -176,6 +209,9 @@ pub struct SiteData {
     pub caller: Option<Site>,
 }
 
+/// Makes text of the values that a thread gives it.
+pub type Format = Arc<dyn Fn(&[Const]) -> String + Send + Sync>;
+
 /// What passes leave unchanged: a function's name, its inputs and its source positions.
 #[derive(Clone)]
 pub struct Signature {
@@ -191,6 +227,10 @@ pub struct Signature {
     pub sites: PrimaryMap<Site, SiteData>,
     /// How many steps each trail has, unless it grows.
     pub trails: PrimaryMap<Trail, Option<usize>>,
+    /// The formats of prints and assertions.
+    pub formats: Vec<Format>,
+    /// Whether the function is lowered, so that half leaves are loaded and stored as their bits.
+    pub is_lowered: bool,
 }
 
 impl Signature {
@@ -204,6 +244,7 @@ impl Signature {
             arrays: PrimaryMap::new(),
             sites: [SiteData { file, line, caller: None }].into_iter().collect(),
             trails: PrimaryMap::new(),
+ formats: Vec::new(), is_lowered: false,
         }
     }
 
@@ -211,8 +252,13 @@ impl Signature {
     pub fn add_array(&mut self, name: &str, element: Element, rank: usize) -> ArrayId {
         let dim = |axis| ParamDecl { name: format!("{name}.dim{axis}"), ty: Scalar::U64 };
         let dims = (0..rank).map(|axis| self.params.push(dim(axis))).collect();
-        let element = Arc::new(element);
-        self.arrays.push(ArrayDecl { name: name.to_owned(), element, dims, is_gradient: false })
+        self.arrays.push(ArrayDecl::given(name.to_owned(), element, dims))
+    }
+
+    /// The type of the values that are loaded from and stored to a leaf.
+    pub fn moved_type(&self, array: ArrayId, leaf: usize) -> Scalar {
+        let ty = self.arrays[array].element.leaves[leaf].ty;
+        if self.is_lowered && ty.is_half() { Scalar::U16 } else { ty.computed() }
     }
 
     /// The parameters that hold the extents of the grid.

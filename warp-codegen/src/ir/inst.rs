@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{ArrayId, Site, Trail, Value, Values};
+use super::{ArrayId, Prim, Site, Trail, Value, Values};
 
 /// Instructions that run in order, and the values that they hand to the enclosing instruction.
 #[derive(Clone, Default)]
@@ -46,7 +46,7 @@ pub struct Slot {
     pub column: usize,
 }
 
-/// Why a [`Op::Check`] can fail, which tells what its two details are.
+/// Why a [`Op::Check`] can fail, which tells what its details are.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Fault {
     /// An index and the extent that it should be less than.
@@ -62,7 +62,23 @@ pub enum Fault {
     Division,
     /// A failure that the text describes in full.
     Message(Arc<str>),
+    /// The values that this one of the signature's formats takes.
+    Formatted(usize),
 }
+
+/// How an [`Op::Atomic`] makes the new value from the old one and its operand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Update {
+    /// With `Add`, `Min`, `Max`, `And`, `Or` or `Xor`.
+    Combine(Prim),
+    /// It is the operand.
+    Exchange,
+    /// It is the operand if the old value has the expected bits.
+    CompareExchange,
+}
+
+/// The values that describe a fault.
+pub type Details = SmallVec<[Value; 2]>;
 
 /// What an instruction does.
 #[derive(Clone)]
@@ -76,8 +92,13 @@ pub enum Op {
     Store { address: Address, value: Value },
     /// Adds to `address`, which other threads may add to as well.
     Accumulate { address: Address, value: Value },
+    /// Updates `address` in one step, and gives its old value. Unless the update compares,
+    /// `expected` is `value`.
+    Atomic { result: Value, update: Update, address: Address, value: Value, expected: Value },
+    /// Prints the text that this one of the signature's formats makes of `values`.
+    Print { format: usize, values: Vec<Value> },
     /// Ends the launch with `fault` unless `holds`.
-    Check { holds: Value, fault: Fault, details: [Value; 2] },
+    Check { holds: Value, fault: Fault, details: Details },
     /// Runs one of two blocks.
     If(Box<If>),
     /// Repeats a block.
@@ -176,7 +197,7 @@ impl Op {
     /// The address that it overwrites or adds to.
     pub fn written(&self) -> Option<&Address> {
         match self {
-            Self::Store { address, .. } | Self::Accumulate { address, .. } => Some(address),
+            Self::Store { address, .. } | Self::Accumulate { address, .. } | Self::Atomic { address, .. } => Some(address),
             _ => None,
         }
     }
@@ -189,7 +210,9 @@ impl Op {
             Self::Compute(value) => operands.extend_from_slice(values.prim(*value).unwrap().1),
             Self::Load { .. } => {}
             Self::Store { value, .. } | Self::Accumulate { value, .. } => operands.push(*value),
-            Self::Check { holds, details, .. } => operands.extend([*holds, details[0], details[1]]),
+            Self::Check { holds, details, .. } => operands.extend([*holds].into_iter().chain(details.clone())),
+            Self::Atomic { value, expected, .. } => operands.extend([*value, *expected]),
+            Self::Print { values, .. } => operands.extend_from_slice(values),
             Self::If(branch) => operands.push(branch.cond),
             Self::Loop(repeat) => {
                 operands.push(repeat.limit);
@@ -210,6 +233,7 @@ impl Op {
         match self {
             Self::Compute(result)
             | Self::Load { result, .. }
+            | Self::Atomic { result, .. }
             | Self::Restore { result, .. }
             | Self::JournalRead { result, .. } => [*result].into_iter().collect(),
             Self::If(branch) => branch.results.iter().copied().collect(),
@@ -219,6 +243,7 @@ impl Op {
             Self::Store { .. }
             | Self::Accumulate { .. }
             | Self::Check { .. }
+            | Self::Print { .. }
             | Self::Save { .. }
             | Self::JournalWrite { .. } => SmallVec::new(),
         }

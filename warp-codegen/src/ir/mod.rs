@@ -27,10 +27,10 @@ mod verify;
 
 pub use builder::{Builder, LoopHead, Mark};
 pub use function::{
-    ArrayDecl, ArrayId, Def, Element, Function, Leaf, Param, ParamDecl, Signature, Site, SiteData,
+    ArrayDecl, ArrayId, Def, Element, Format, Function, Leaf, Param, ParamDecl, Signature, Site, SiteData, Storage,
     Trail, Value, Values,
 };
-pub use inst::{Address, Block, Carried, Fault, If, Inst, Loop, Op, Order, Slot};
+pub use inst::{Address, Block, Carried, Details, Fault, If, Inst, Loop, Op, Order, Slot, Update};
 pub use prim::{Args, MathFn, Prim};
 pub use scalar::{Const, Scalar};
 pub use verify::verify;

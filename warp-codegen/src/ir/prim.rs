@@ -60,6 +60,14 @@ pub enum Prim {
     RoundEven,
     Copysign,
     Math(MathFn),
+    /// The nearest `f32` that this half type holds.
+    RoundTo(Scalar),
+    /// The `u16` bits of an `f32` as this half type.
+    ToHalf(Scalar),
+    /// The inverse of [`Prim::ToHalf`].
+    FromHalf(Scalar),
+    /// The value of the first operand, with the derivative of the second.
+    WithSlope,
 }
 
 impl Prim {
@@ -73,7 +81,7 @@ impl Prim {
             Add | Sub | Mul | Div | Min | Max => (alike(2) && number, first),
             Rem | Shl | Shr => (alike(2) && first.is_int(), first),
             Neg | Abs => (alike(1) && number, first),
-            AbsorbingMul | Copysign => (alike(2) && float, first),
+            AbsorbingMul | Copysign | WithSlope => (alike(2) && float, first),
             Fma | AbsorbingFma => (alike(3) && float, first),
             And | Or | Xor => (alike(2) && !float, first),
             Not => (alike(1) && !float, first),
@@ -83,6 +91,9 @@ impl Prim {
             Cast(to) => (alike(1) && to != Scalar::Bool, to),
             Bitcast(to) => (alike(1) && number && to.bits() == first.bits(), to),
             Sqrt | Floor | Ceil | Trunc | RoundEven => (alike(1) && float, first),
+            RoundTo(_) => (args == [Scalar::F32], first),
+            ToHalf(_) => (args == [Scalar::F32], Scalar::U16),
+            FromHalf(_) => (args == [Scalar::U16], Scalar::F32),
             Math(function) => (alike(function.arity()) && float, first),
         };
         fits.then_some(result)

@@ -13,6 +13,7 @@ impl Display for Function {
         }
         for array in signature.arrays.values() {
             let dims = list(array.dims.iter().map(|&dim| &signature.params[dim].name));
+let dims = array.fixed_len().map_or(dims, |len| len.to_string());
             let leaves = list(array.element.leaves.iter().map(|leaf| leaf.ty));
             writeln!(f, "  array {}[{dims}]: ({leaves})", array.name)?;
         }
@@ -92,10 +93,16 @@ impl Function {
                     }
                     Fault::Component => "component".to_owned(),
                     Fault::Division => "division".to_owned(),
+                    Fault::Formatted(format) => format!("format{format}"),
                     Fault::Message(text) => format!("{text:?}"),
                 };
                 format!("check {} else {fault} ({})", self.operand(*holds), self.operands(details))
             }
+            Op::Atomic { update, address, .. } => {
+                let given = self.operands(&operands[address.indices.len()..]);
+                format!("atomic {update:?} {}, {given}", self.address(address))
+            }
+            Op::Print { format, .. } => format!("print format{format} ({all})"),
             Op::If(_) => format!("if {all}"),
             Op::Loop(repeat) => self.loop_heading(repeat),
             Op::Save { slot, .. } => format!("save {}.{}, {all}", slot.trail, slot.column),

@@ -2,9 +2,15 @@
 
 use std::fmt;
 
-/// The type of an IR value. `usize` and `isize` are the 64-bit integers.
+use half::{bf16, f16};
+
+/// The type of an IR value or of a leaf in memory. `usize` and `isize` are the 64-bit integers.
+///
+/// Only leaves have the *half* types, `F16` and `BF16`. A value of one is an `F32` that has been
+/// rounded, so its cotangent keeps full precision until it is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[expect(missing_docs, reason = "each is the Rust type of the same name")]
+#[repr(u8)]
 pub enum Scalar {
     Bool,
     I8,
@@ -15,6 +21,8 @@ pub enum Scalar {
     U16,
     U32,
     U64,
+    F16,
+    BF16,
     F32,
     F64,
 }
@@ -24,7 +32,7 @@ impl Scalar {
     pub fn bytes(self) -> usize {
         match self {
             Self::Bool | Self::I8 | Self::U8 => 1,
-            Self::I16 | Self::U16 => 2,
+            Self::I16 | Self::U16 | Self::F16 | Self::BF16 => 2,
             Self::I32 | Self::U32 | Self::F32 => 4,
             Self::I64 | Self::U64 | Self::F64 => 8,
         }
@@ -37,7 +45,17 @@ impl Scalar {
 
     /// Whether this is a floating-point type.
     pub fn is_float(self) -> bool {
-        matches!(self, Self::F32 | Self::F64)
+        matches!(self, Self::F32 | Self::F64) || self.is_half()
+    }
+
+    /// Whether this is a float of 16 bits.
+    pub fn is_half(self) -> bool {
+        matches!(self, Self::F16 | Self::BF16)
+    }
+
+    /// The type of the values that a leaf of this type holds.
+    pub fn computed(self) -> Self {
+        if self.is_half() { Self::F32 } else { self }
     }
 
     /// Whether this is an integer type, of either sign.
@@ -75,6 +93,7 @@ impl fmt::Display for Scalar {
 
 /// A scalar of a known value. Two constants are equal when their types and bits are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(C)]
 pub struct Const {
     ty: Scalar,
     bits: u64,
@@ -101,6 +120,24 @@ impl Const {
             Scalar::F32 => Self::from_bits(ty, (value as f32).to_bits().into()),
             Scalar::F64 => Self::from_bits(ty, value.to_bits()),
             _ => Self::int(ty, (value as i128).clamp(ty.range().0, ty.range().1)),
+        }
+    }
+
+    /// The value of a leaf of type `ty` that holds `bits`.
+    pub fn from_memory(ty: Scalar, bits: u64) -> Self {
+        match ty {
+            Scalar::F16 => Self::float(Scalar::F32, f16::from_bits(bits as u16).into()),
+            Scalar::BF16 => Self::float(Scalar::F32, bf16::from_bits(bits as u16).into()),
+            _ => Self::from_bits(ty, bits),
+        }
+    }
+
+    /// The bits of a leaf of type `ty` that holds this value, or the nearest that it can.
+    pub fn to_memory(self, ty: Scalar) -> u64 {
+        match ty {
+            Scalar::F16 => f16::from_f32(self.as_float() as f32).to_bits().into(),
+            Scalar::BF16 => bf16::from_f32(self.as_float() as f32).to_bits().into(),
+            _ => self.bits,
         }
     }
 

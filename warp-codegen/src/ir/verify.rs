@@ -116,7 +116,9 @@ impl Verifier<'_> {
             }
             Op::Load { result: value, address }
             | Op::Store { address, value }
-            | Op::Accumulate { address, value } => self.access(address, *value),
+            | Op::Atomic { address, value, .. } => self.access(address, *value, false),
+            Op::Accumulate { address, value } => self.access(address, *value, true),
+            Op::Print { .. } => Ok(()),
             Op::Check { holds, .. } => self.typed(*holds, Scalar::Bool),
             Op::If(branch) => self.typed(branch.cond, Scalar::Bool),
             Op::Loop(repeat) => self.loop_head(repeat),
@@ -136,13 +138,15 @@ impl Verifier<'_> {
         }
     }
 
-    fn access(&self, address: &Address, value: Value) -> Verdict {
+    fn access(&self, address: &Address, value: Value, adds: bool) -> Verdict {
         let array = &self.function.signature.arrays[address.array];
         let (name, count) = (&array.name, address.indices.len());
         require([1, array.dims.len()].contains(&count), || format!("{name} has {count} indices"))?;
         address.indices.iter().try_for_each(|&index| self.typed(index, Scalar::U64))?;
         let leaf = array.element.leaves.get(address.leaf);
-        self.typed(value, leaf.ok_or_else(|| format!("{name} has no leaf {}", address.leaf))?.ty)
+        let leaf = leaf.ok_or_else(|| format!("{name} has no leaf {}", address.leaf))?;
+        let moved = self.function.signature.moved_type(address.array, address.leaf);
+        self.typed(value, if adds { leaf.ty.computed() } else { moved })
     }
 
     fn loop_head(&self, repeat: &Loop) -> Verdict {

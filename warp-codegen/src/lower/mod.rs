@@ -2,13 +2,16 @@
 //!
 //! Afterwards each address is a position in memory, and a check of each of its indices comes
 //! before it. That is what keeps generated code inside its arrays, whatever earlier passes did.
-//! Absorbing products, remainders and float minima and maxima are gone, and the commonest
-//! transcendentals may be polynomials.
+//! Absorbing products, remainders, float minima and maxima and the primitives of half types are
+//! gone, and most transcendentals are polynomials.
 
+mod compound;
+mod halves;
 mod polynomials;
 
 use cranelift_entity::EntitySet;
 
+use crate::analysis::Accesses;
 use crate::ir::{Address, Def, Fault, Function, Op, Param, Prim, Scalar, Value};
 use crate::passes::{Copier, Rewrite, checked, remove_dead_code};
 
@@ -41,11 +44,17 @@ pub struct Lowered {
 }
 
 /// See the module.
-pub fn lower(function: &Function, options: Options) -> Lowered {
+pub fn lower(function: &Function, mut options: Options) -> Lowered {
+    // A half is stored as bits, in which nothing watches for a NaN.
+    let mut leaves = function.signature.arrays.values().flat_map(|array| &array.element.leaves);
+    if leaves.any(|leaf| leaf.ty.is_half()) {
+        options.products = Products::Exact;
+    }
     let mut extents = EntitySet::new();
     extents.extend(function.signature.arrays.values().flat_map(|array| array.dims.clone()));
     let mut pass =
-        Lower { copier: Copier::new(function), options, extents, must_watch_for_nan: false };
+        Lower { copier: Copier::new(function), options, extents, accesses: Accesses::of(function), must_watch_for_nan: false };
+    std::sync::Arc::make_mut(&mut pass.copier.build.signature).is_lowered = true;
     pass.copier.build.pin_calls();
     pass.block(&function.body);
     let mut function = pass.copier.build.finish();
@@ -58,13 +67,21 @@ struct Lower<'a> {
     options: Options,
     /// The parameters that are extents of arrays, and so at most `isize::MAX`.
     extents: EntitySet<Param>,
+    accesses: Accesses,
     must_watch_for_nan: bool,
 }
 
 impl Lower<'_> {
     fn checked_address(&mut self, address: &Address) -> Address {
         let Address { array, indices, leaf } = self.copier.address(address);
-        let dims = &self.copier.source.signature.arrays[array].dims;
+        let decl = &self.copier.source.signature.arrays[array];
+        if let Some(len) = decl.fixed_len() {
+            let len = self.copier.build.index(len);
+            let holds = self.copier.build.prim(Prim::Lt, &[indices[0], len]);
+            self.copier.build.check(holds, Fault::Component, [indices[0], len]);
+            return Address { array, indices, leaf };
+        }
+        let dims = &decl.dims;
         for (axis, (&index, &dim)) in indices.iter().zip(dims).enumerate() {
             let extent = self.copier.build.param(dim);
             let holds = self.less(index, extent);
@@ -72,6 +89,22 @@ impl Lower<'_> {
         }
         let position = self.copier.build.flat_index(&indices, dims);
         Address { array, indices: [position].into_iter().collect(), leaf }
+    }
+
+    fn half_at(&self, address: &Address) -> Option<Scalar> {
+        Some(self.copier.source.signature.arrays[address.array].element.leaves[address.leaf].ty).filter(|ty| ty.is_half())
+    }
+
+    fn load(&mut self, address: Address) -> Value {
+        let (half, build) = (self.half_at(&address), &mut self.copier.build);
+        let value = build.load(address);
+        half.map_or(value, |half| halves::from_bits(build, half, value))
+    }
+
+    fn store(&mut self, address: Address, value: Value) {
+        let (half, build) = (self.half_at(&address), &mut self.copier.build);
+        let value = half.map_or(value, |half| halves::to_bits(build, half, value));
+        build.store(address, value);
     }
 
     /// `a < b`, in 32 bits if `a` is a widened index and `b` an extent.
@@ -153,9 +186,11 @@ impl Lower<'_> {
                 let within = build.prim(Prim::Min, &[above, greatest]);
                 build.cast(within, to)
             }
-            (Prim::Math(function), &[x]) => {
-                polynomials::expand(build, function, x, self.options.has_fma)
-            }
+            (Prim::Math(function), _) => compound::expand(build, function, args, self.options.has_fma),
+            (Prim::WithSlope, _) => args[0],
+            (Prim::RoundTo(half), &[x]) => halves::round(build, half, x),
+            (Prim::ToHalf(half), &[x]) => halves::to_bits(build, half, x),
+            (Prim::FromHalf(half), &[bits]) => halves::from_bits(build, half, bits),
             _ => build.prim(prim, args),
         }
     }
@@ -177,16 +212,37 @@ impl<'a> Rewrite<'a> for Lower<'a> {
             }
             Op::Load { result, address } => {
                 let address = self.checked_address(address);
-                let value = self.copier.build.load(address);
+                let value = self.load(address);
                 self.copier.set(*result, value);
             }
             Op::Store { address, value } => {
-                let (address, value) = (self.checked_address(address), self.copier.get(*value));
-                self.copier.build.store(address, value);
+                // The store rounds by itself.
+                let half = self.half_at(address).map(Prim::RoundTo);
+                let value = match self.copier.source.values.prim(*value) {
+                    Some((prim, &[exact])) if Some(prim) == half => exact,
+                    _ => *value,
+                };
+                let (address, value) = (self.checked_address(address), self.copier.get(value));
+                self.store(address, value);
             }
             Op::Accumulate { address, value } => {
                 let (address, value) = (self.checked_address(address), self.copier.get(*value));
+                if self.half_at(&address).is_some() && self.accesses[address.array].is_owned {
+                    let old = self.load(address.clone());
+                    let sum = self.copier.build.prim(Prim::Add, &[old, value]);
+                    return self.store(address, sum);
+                }
                 self.copier.build.accumulate(address, value);
+            }
+            Op::Atomic { result, update, address, value, expected } => {
+                let address = self.checked_address(address);
+                let [value, expected] = [*value, *expected].map(|operand| self.copier.get(operand));
+                let (half, build) = (self.half_at(&address), &mut self.copier.build);
+                let old = match half {
+                    Some(half) => halves::atomic(build, half, *update, address, [value, expected]),
+                    None => build.atomic(*update, address, value, expected),
+                };
+                self.copier.set(*result, old);
             }
             _ => self.copy(op),
         }

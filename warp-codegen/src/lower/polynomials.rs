@@ -73,23 +73,9 @@ const DOUBLE: Format = Format {
     ],
 };
 
-/// `function(x)`, as a polynomial if it has one.
-pub fn expand(build: &mut Builder, function: MathFn, x: Value, has_fma: bool) -> Value {
-    let ty = build.ty(x);
-    let format = if ty == Scalar::F32 { &SINGLE } else { &DOUBLE };
-    let mut math = Math { build, ty, format, has_fma };
-    match function {
-        MathFn::Exp => math.exp(x),
-        MathFn::Ln => math.ln(x),
-        // Reducing an angle needs the exact product inside a fused multiply-add.
-        MathFn::Sin | MathFn::Cos if has_fma => math.sin_or_cos(function, x),
-        _ => math.op(Prim::Math(function), [x]),
-    }
-}
-
 /// A value, or a number that takes the type its use needs.
 #[derive(Clone, Copy)]
-enum Operand {
+pub enum Operand {
     Value(Value),
     Float(f64),
     Bits(u64),
@@ -113,15 +99,20 @@ impl From<u64> for Operand {
     }
 }
 
-struct Math<'a> {
-    build: &'a mut Builder,
-    ty: Scalar,
+/// Builds arithmetic on one float type, and on the unsigned integers of its size.
+pub struct Math<'a> {
+    pub build: &'a mut Builder,
+    pub ty: Scalar,
     format: &'static Format,
     has_fma: bool,
 }
 
-impl Math<'_> {
-    fn value(&mut self, operand: impl Into<Operand>) -> Value {
+impl<'a> Math<'a> {
+    pub fn new(build: &'a mut Builder, ty: Scalar, has_fma: bool) -> Self {
+        Self { build, ty, format: if ty == Scalar::F32 { &SINGLE } else { &DOUBLE }, has_fma }
+    }
+
+    pub fn value(&mut self, operand: impl Into<Operand>) -> Value {
         match operand.into() {
             Operand::Value(value) => value,
             Operand::Float(number) => self.build.float(self.ty, number),
@@ -129,16 +120,16 @@ impl Math<'_> {
         }
     }
 
-    fn op<const N: usize>(&mut self, prim: Prim, args: [Value; N]) -> Value {
+    pub fn op<const N: usize>(&mut self, prim: Prim, args: [Value; N]) -> Value {
         self.build.prim(prim, &args)
     }
 
-    fn binary(&mut self, prim: Prim, a: impl Into<Operand>, b: impl Into<Operand>) -> Value {
+    pub fn binary(&mut self, prim: Prim, a: impl Into<Operand>, b: impl Into<Operand>) -> Value {
         let args = [self.value(a), self.value(b)];
         self.op(prim, args)
     }
 
-    fn mul_add(&mut self, a: Value, b: impl Into<Operand>, c: impl Into<Operand>) -> Value {
+    pub fn mul_add(&mut self, a: Value, b: impl Into<Operand>, c: impl Into<Operand>) -> Value {
         let (b, c) = (self.value(b), self.value(c));
         if self.has_fma {
             return self.op(Prim::Fma, [a, b, c]);
@@ -147,21 +138,21 @@ impl Math<'_> {
         self.op(Prim::Add, [product, c])
     }
 
-    fn horner(&mut self, x: Value, coefficients: &[f64]) -> Value {
+    pub fn horner(&mut self, x: Value, coefficients: &[f64]) -> Value {
         let (&highest, rest) = coefficients.split_last().expect("a polynomial has a coefficient");
         let highest = self.value(highest);
         rest.iter().rev().fold(highest, |sum, &coefficient| self.mul_add(sum, x, coefficient))
     }
 
-    fn bits(&mut self, x: Value) -> Value {
+    pub fn bits(&mut self, x: Value) -> Value {
         self.op(Prim::Bitcast(self.ty.unsigned()), [x])
     }
 
-    fn float(&mut self, bits: Value) -> Value {
+    pub fn float(&mut self, bits: Value) -> Value {
         self.op(Prim::Bitcast(self.ty), [bits])
     }
 
-    fn bits_of(&self, number: f64) -> u64 {
+    pub fn bits_of(&self, number: f64) -> u64 {
         Const::float(self.ty, number).bits()
     }
 
@@ -173,13 +164,19 @@ impl Math<'_> {
     }
 
     /// `usual`, unless `x` is `outside` the arguments for which that is right.
-    fn or_routine(&mut self, outside: Value, function: MathFn, x: Value, usual: Value) -> Value {
-        self.build.when(outside, vec![usual], |build| vec![build.prim(Prim::Math(function), &[x])])
-            [0]
+    pub fn or_routine(&mut self, outside: Value, function: MathFn, args: &[Value], usual: Value) -> Value {
+        self.build.when(outside, vec![usual], |build| vec![build.prim(Prim::Math(function), args)])[0]
     }
 
     /// `exp(x) = 2^n exp(r)`, with `x = n ln 2 + r`.
-    fn exp(&mut self, x: Value) -> Value {
+    pub fn exp(&mut self, x: Value) -> Value {
+        let (above_one, powers) = self.exp_parts(x);
+        let mantissa = self.binary(Prim::Add, above_one, 1.0);
+        powers.into_iter().fold(mantissa, |product, power| self.op(Prim::Mul, [product, power]))
+    }
+
+    /// `exp(r) - 1`, and two powers of two whose product is `2^n`.
+    pub fn exp_parts(&mut self, x: Value) -> (Value, [Value; 2]) {
         let format = self.format;
         let [least, greatest] = format.exp_range.map(|bound| self.value(bound));
         let is_low = self.op(Prim::Lt, [x, least]);
@@ -191,21 +188,17 @@ impl Math<'_> {
         let r = format.ln_2.iter().fold(x, |r, part| self.mul_add(n, -part, r));
         let (square, tail) = (self.op(Prim::Mul, [r, r]), self.horner(r, format.exp));
         let above_one = self.mul_add(square, tail, r);
-        let mantissa = self.binary(Prim::Add, above_one, 1.0);
 
         // 2^n in two halves, which are normal even where the result overflows or is subnormal.
         let half = self.binary(Prim::Shl, biased, format.fraction_bits as u64 - 1);
         let half = self.binary(Prim::And, half, self.bits_of(f64::INFINITY));
         let whole = self.binary(Prim::Shl, biased, format.fraction_bits as u64);
         let rest = self.op(Prim::Sub, [whole, half]);
-        [half, rest].into_iter().fold(mantissa, |product, power| {
-            let power = self.float(power);
-            self.op(Prim::Mul, [product, power])
-        })
+        (above_one, [half, rest].map(|power| self.float(power)))
     }
 
     /// `ln(x) = e ln 2 + 2 atanh(s)`, with `x = 2^e (1 + f)` and `s = f / (2 + f)`.
-    fn ln(&mut self, x: Value) -> Value {
+    pub fn ln(&mut self, x: Value) -> Value {
         let format = self.format;
         let (bits, root_half) = (self.bits(x), self.bits_of(FRAC_1_SQRT_2));
         let centred = self.binary(Prim::Add, bits, self.bits_of(1.0) - root_half);
@@ -238,12 +231,12 @@ impl Math<'_> {
         let above_least = self.binary(Prim::Sub, bits, least_normal);
         let outside =
             self.binary(Prim::Le, self.bits_of(f64::INFINITY) - least_normal, above_least);
-        self.or_routine(outside, MathFn::Ln, x, usual)
+        self.or_routine(outside, MathFn::Ln, &[x], usual)
     }
 
     /// With `|x| = n π/2 + r`, the result is `±sin(r)` or `±cos(r)` according to `n`. The sine and
     /// cosine of one angle share all but the last step.
-    fn sin_or_cos(&mut self, function: MathFn, x: Value) -> Value {
+    pub fn sin_or_cos(&mut self, function: MathFn, x: Value) -> Value {
         let format = self.format;
         let angle = self.op(Prim::Abs, [x]);
         let (n, quadrant) = self.round_product(angle, FRAC_2_PI, 0);
@@ -271,6 +264,6 @@ impl Math<'_> {
         let signed = self.op(Prim::Xor, [unsigned, sign]);
         let usual = self.float(signed);
         let outside = self.binary(Prim::Lt, format.greatest_angle, angle);
-        self.or_routine(outside, function, x, usual)
+        self.or_routine(outside, function, &[x], usual)
     }
 }

@@ -4,7 +4,7 @@
 use cranelift_entity::EntitySet;
 use rustc_hash::FxHashSet;
 
-use crate::ir::{Block, Function, Loop, Op, Slot, Value, Values};
+use crate::ir::{Block, Function, Loop, Op, Prim, Slot, Update, Value, Values};
 
 /// See the module.
 pub fn remove_dead_code(function: &mut Function) {
@@ -34,7 +34,7 @@ impl Liveness<'_> {
         match op {
             Op::Store { .. }
             | Op::Accumulate { .. }
-            | Op::Check { .. }
+            | Op::Atomic { .. } | Op::Print { .. }           | Op::Check { .. }
             | Op::JournalWrite { .. } => true,
             Op::Save { slot, .. } => self.restored.contains(slot),
             _ => op.results().iter().any(|&result| self.live.contains(result)),
@@ -96,6 +96,12 @@ impl Liveness<'_> {
                 Op::If(branch) => branch.results.iter().map(|&r| self.live.contains(r)).collect(),
                 Op::Loop(repeat) => {
                     repeat.carried.iter().map(|c| self.live.contains(c.current)).collect()
+                }
+                Op::Atomic { result, update: Update::Combine(Prim::Add), address, value, .. }
+                    if !self.live.contains(*result) =>
+                {
+                    inst.op = Op::Accumulate { address: address.clone(), value: *value };
+                    return true;
                 }
                 op => return self.is_needed(op),
             };

@@ -1,5 +1,5 @@
 //! Removes writes that nothing can read: those that a later store in the same block overwrites,
-//! and those to a discarded array that the thread does not load from again.
+//! and those to a local or discarded array that the thread does not load from again.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -11,8 +11,8 @@ type Column = (ArrayId, usize);
 /// See the module. Nothing reads the arrays in `discarded` after the launch.
 pub fn remove_dead_stores(function: &mut Function, discarded: &[ArrayId]) {
     let leaves = |array: ArrayId| function.signature.arrays[array].element.leaves.len();
-    let columns =
-        discarded.iter().flat_map(|&array| (0..leaves(array)).map(move |leaf| (array, leaf)));
+    let locals = function.signature.arrays.iter().filter(|(_, decl)| decl.is_local()).map(|(array, _)| array);
+    let columns = discarded.iter().copied().chain(locals).flat_map(|array| (0..leaves(array)).map(move |leaf| (array, leaf)));
     let mut unread = columns.collect();
     sweep(&mut function.body, &mut unread);
 }
@@ -22,7 +22,7 @@ fn sweep(block: &mut Block, unread: &mut FxHashSet<Column>) {
     let mut overwritten: FxHashMap<Column, FxHashSet<Address>> = FxHashMap::default();
     block.insts.reverse();
     block.insts.retain_mut(|inst| {
-        if let Some(address) = inst.op.written() {
+        if let Op::Store { address, .. } | Op::Accumulate { address, .. } = &inst.op {
             let column = (address.array, address.leaf);
             let later = overwritten.entry(column).or_default();
             let is_dead = unread.contains(&column) || later.contains(address);
@@ -33,7 +33,7 @@ fn sweep(block: &mut Block, unread: &mut FxHashSet<Column>) {
         }
         // The loads of a region count before its writes, as a loop comes round again.
         inst.op.walk(&mut |op| {
-            if let Op::Load { address, .. } = op {
+            if let Op::Load { address, .. } | Op::Atomic { address, .. } = op {
                 unread.remove(&(address.array, address.leaf));
                 overwritten.remove(&(address.array, address.leaf));
             }

@@ -130,8 +130,12 @@ pub trait Rewrite<'a> {
             (Op::Accumulate { .. }, Some(address), &[.., value]) => {
                 return build.accumulate(address, value);
             }
-            (Op::Check { fault, .. }, _, &[holds, a, b]) => {
-                return build.check(holds, fault.clone(), [a, b]);
+            (Op::Atomic { result, update, .. }, Some(address), &[.., value, expected]) => {
+                (result, build.atomic(*update, address, value, expected))
+            }
+            (Op::Print { format, .. }, ..) => return build.print(*format, operands.to_vec()),
+            (Op::Check { fault, .. }, _, [holds, details @ ..]) => {
+                return build.check(*holds, fault.clone(), details.iter().copied());
             }
             (Op::Save { slot, .. }, _, &[step, value]) => return build.save(*slot, step, value),
             (Op::JournalWrite { .. }, _, &[position, value]) => {

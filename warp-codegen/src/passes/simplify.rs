@@ -13,6 +13,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Copier, Rewrite};
+use crate::analysis::Accesses;
 use crate::ir::{Address, ArrayId, Block, Function, Op, Prim, Value};
 
 /// See the module.
@@ -23,6 +24,7 @@ pub fn simplify(function: &Function) -> Function {
         learned: Vec::new(),
         writes: FxHashMap::default(),
         exclusive: FxHashSet::default(),
+ accesses: Accesses::of(function),
     };
     pass.block(&function.body);
     pass.copier.build.finish()
@@ -38,6 +40,7 @@ struct Simplify<'a> {
     writes: FxHashMap<(ArrayId, usize), u32>,
     /// The source's addresses that the open blocks load or store.
     exclusive: FxHashSet<&'a Address>,
+ accesses: Accesses,
 }
 
 impl Simplify<'_> {
@@ -77,7 +80,10 @@ impl Simplify<'_> {
         let build = &mut self.copier.build;
         let is_zero = build.values().constant(old).is_some_and(|old| old.bits() == 0);
         let starts_gradient = is_zero && build.signature.arrays[address.array].is_gradient;
-        let sum = if starts_gradient { value } else { build.prim(Prim::Add, &[old, value]) };
+        let mut sum = if starts_gradient { value } else { build.prim(Prim::Add, &[old, value]) };
+        if !build.signature.arrays[address.array].is_gradient {
+            sum = build.as_stored(&address, sum);
+        }
         self.store(address, sum);
     }
 }
@@ -118,8 +124,17 @@ impl<'a> Rewrite<'a> for Simplify<'a> {
                 let (address, value) = (self.copier.address(address), self.copier.get(*value));
                 self.add_exclusively(address, value);
             }
+            Op::Atomic { result, update, address, value, expected } if self.accesses[address.array].is_owned => {
+                let [value, expected] = [*value, *expected].map(|operand| self.copier.get(operand));
+                let address = self.copier.address(address);
+                let old = self.load(address.clone());
+                let new = self.copier.build.updated(*update, old, value, expected);
+                let new = self.copier.build.as_stored(&address, new);
+                self.store(address, new);
+                self.copier.set(*result, old);
+            }
             // A loop's body starts after its own writes of the iteration before.
-            Op::Accumulate { .. } | Op::Loop(_) => {
+            Op::Accumulate { .. } | Op::Atomic { .. } | Op::Loop(_) => {
                 op.walk(&mut |inner| {
                     if let Some(address) = inner.written() {
                         *self.writes_to(address) += 1;

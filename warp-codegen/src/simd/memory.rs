@@ -22,6 +22,7 @@ impl Vectoriser<'_> {
         leaves.sort_by_key(|&(leaf, _)| element.leaves[leaf].offset);
         let first = self.reg(bundle.index);
         let place = match self.shapes.shape(bundle.index) {
+            _ if self.function.signature.arrays[bundle.array].is_local() => self.own_place(bundle.index),
             Lanes::Uniform => Place::One(first),
             Lanes::Linear(stride) => Place::Run { first, stride },
             Lanes::Varying => Place::Each(first),
@@ -31,6 +32,18 @@ impl Vectoriser<'_> {
             Action::Load => self.load(transfer, bundle.index, &leaves),
             action => self.write(action, transfer, &leaves),
         }
+    }
+
+    /// The lanes' local arrays are interleaved, so one index in all of them is one vector.
+    fn own_place(&mut self, index: Value) -> Place {
+        let (index, lanes) = (self.operand(index), self.emit.index(self.emit.program.lanes));
+        let first = self.emit.prim(Prim::Mul, &[index, lanes]);
+        if !self.emit.ty(first).varying {
+            return Place::Run { first, stride: 1 };
+        }
+        let zero = self.emit.index(0);
+        let lane = self.emit.ramp(zero, 1);
+        Place::Each(self.emit.prim(Prim::Add, &[first, lane]))
     }
 
     fn load(&mut self, mut transfer: Transfer, index: Value, leaves: &[(usize, Value)]) {
@@ -102,7 +115,7 @@ impl Vectoriser<'_> {
             *reg = self.zero_when_idle(*reg, mask);
         }
         let (array, access) = (transfer.array, self.accesses[transfer.array]);
-        if !self.emit.is_invariant(index) || access.loads || access.stores {
+        if !self.emit.is_invariant(index) || access.loads || access.stores || access.atomics {
             return self.add_lanes(transfer);
         }
         let [no, yes] = [false, true].map(|flag| self.emit.constant(Const::bool(flag)));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
 use smallvec::SmallVec;
 
-use crate::ir::{ArrayId, Const, Fault, Param, Prim, Scalar, Signature, Site, Trail};
+use crate::ir::{ArrayId, Const, Fault, Param, Prim, Scalar, Signature, Site, Trail, Update};
 
 /// A value that is assigned once.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -61,7 +61,7 @@ pub struct FaultSite {
     /// Where.
     pub site: Site,
     /// The types of its details. A uniform one is reported in lane zero only.
-    pub details: [RegType; 2],
+    pub details: Vec<RegType>,
 }
 
 /// Why a program returned.
@@ -180,6 +180,9 @@ pub enum Stmt {
     Store(Transfer),
     /// Adds to elements, with plain loads and stores.
     Add(Transfer),
+    /// Updates the transfer's one leaf by its register, lane after lane, with plain loads and
+    /// stores, and defines `old`.
+    Atomic { transfer: Transfer, update: Update, expected: Reg, old: Reg },
     /// Branches on a uniform condition. A `rare` block should be laid out of line.
     If { cond: Reg, branches: [Vec<Stmt>; 2], rare: Option<usize> },
     /// Runs `body`, and runs it again for as long as it defines `again` as true.
@@ -191,7 +194,9 @@ pub enum Stmt {
     /// Appends to each lane's journal entry. `thread` is as for [`Expr::JournalRead`].
     JournalWrite { thread: Reg, value: Reg },
     /// Records that `lanes` (or else the first lane) of the group that starts at `group` failed.
-    Report { group: Reg, lanes: Option<Reg>, details: [Reg; 2] },
+    Report { group: Reg, lanes: Option<Reg>, details: Vec<Reg> },
+    /// Prints, for each of `lanes` (or else every lane) in turn.
+    Print { format: usize, lanes: Option<Reg>, values: Vec<Reg> },
     /// Returns.
     Exit(Exit),
 }

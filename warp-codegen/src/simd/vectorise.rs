@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::emit::Emitter;
 use super::memory::Total;
 use super::span::Ends;
-use super::{Exit, Expr, FaultSite, Program, Reg, RegType, Stmt, Var, Version};
+use super::{Exit, Expr, FaultSite, Place, Program, Reg, RegType, Stmt, Transfer, Var, Version};
 use crate::analysis::{Accesses, Bundles, LaneShapes, Lanes, Speculate};
 use crate::ir::{Block, Const, Def, Fault, Function, Op, Prim, Scalar, Site, Slot, Value};
 use crate::lower::Lowered;
@@ -166,7 +166,19 @@ impl<'a> Vectoriser<'a> {
                     }
                 }
                 Op::Check { holds, fault, details } => {
-                    self.check(*holds, fault, *details, inst.site, mask)
+                    self.check(*holds, fault, details, inst.site, mask)
+                }
+                Op::Atomic { result, update, address, value, expected } => {
+                    let (place, array) = (Place::Each(self.spread(address.indices[0])), address.array);
+                    let transfer = Transfer { array, place, mask, leaves: vec![(address.leaf, self.spread(*value))] };
+                    let expected = self.spread(*expected);
+                    let old = self.emit.reg(self.reg_type(*result), self.emit.depth());
+                    self.regs[*result] = Some(old);
+                    self.emit.push(Stmt::Atomic { transfer, update: *update, expected, old });
+                }
+                Op::Print { format, values } => {
+                    let values = values.iter().map(|&value| self.operand(value)).collect();
+                    self.emit.push(Stmt::Print { format: *format, lanes: mask, values });
                 }
                 Op::If(branch) => self.branch(branch, mask),
                 Op::Loop(repeat) => self.repeat(repeat, mask),
@@ -200,16 +212,16 @@ impl<'a> Vectoriser<'a> {
         self.emit.prim(prim, &args)
     }
 
-    fn check(&mut self, holds: Value, fault: &Fault, details: [Value; 2], site: Site, mask: Mask) {
+    fn check(&mut self, holds: Value, fault: &Fault, details: &[Value], site: Site, mask: Mask) {
         let is_uniform = self.shapes.is_uniform(holds);
         let passes = if is_uniform { self.reg(holds) } else { self.every_lane_passes(holds) };
-        let mut first = details.map(|detail| self.reg(detail));
+        let mut first: Vec<_> = details.iter().map(|&detail| self.reg(detail)).collect();
         // A check that every thread makes, with the same outcome, is made once for the span.
         let is_once = is_uniform && self.emit.depth() == 1 && self.emit.is_invariant(passes);
-        let at_start = details.map(|detail| self.at_start(detail).filter(|_| is_once));
+        let at_start = details.iter().map(|&detail| self.at_start(detail)).collect::<Option<_>>().filter(|_| is_once);
         let (depth, group) = match at_start {
-            [Some(a), Some(b)] => {
-                first = [a, b];
+            Some(at_start) => {
+                first = at_start;
                 (0, self.ends.first)
             }
             _ => (self.emit.depth(), self.group),
@@ -221,9 +233,9 @@ impl<'a> Vectoriser<'a> {
         } else {
             let holds = self.operand(holds);
             let fails = self.emit.prim(Prim::Not, &[holds]);
-            (Some(self.narrowed(mask, fails)), details.map(|detail| self.operand(detail)))
+            (Some(self.narrowed(mask, fails)), details.iter().map(|&detail| self.operand(detail)).collect())
         };
-        let types = details.map(|detail| self.emit.ty(detail));
+        let types = details.iter().map(|&detail| self.emit.ty(detail)).collect();
         let faults = &mut self.emit.program.faults;
         let exit = Stmt::Exit(Exit::Fault(faults.len()));
         faults.push(FaultSite { fault: fault.clone(), site, details: types });

@@ -1,29 +1,36 @@
-//! Calls. The shadow calls the callee's twin.
+//! Calls, functions as values, and closures. The shadow calls a method's twin.
 //!
 //! Syntax alone cannot tell `Type::f` from `module::f`, or a function from a tuple struct. Rust's
 //! naming convention does: types and constructors start with a capital.
 
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
-use syn::{Expr, ExprPath, Ident, PathArguments, Result};
+use syn::spanned::Spanned;
+use syn::{Expr, ExprClosure, ExprPath, PathArguments, Result, parse_quote_spanned};
 
+use super::pattern::{is_capitalised, last_name};
 use super::{Translation, line, list, unsupported};
 use crate::func::twin_name;
 
-const PRIMITIVES: [&str; 13] =
-    ["bool", "i8", "i16", "i32", "i64", "isize", "u8", "u16", "u32", "u64", "usize", "f32", "f64"];
+const PRIMITIVES: [&str; 15] = [
+    "bool", "i8", "i16", "i32", "i64", "isize", "u8", "u16", "u32", "u64", "usize", "f16", "bf16", "f32", "f64",
+];
 
-fn names_type(name: &Ident) -> bool {
-    let name = name.to_string();
-    name.starts_with(char::is_uppercase) || PRIMITIVES.contains(&name.as_str())
+/// The functions of `std` that have a `#[func]` of the same name, by their module.
+const STANDARD: [(&str, &str); 3] = [("mem", "swap"), ("mem", "replace"), ("array", "from_fn")];
+
+/// Whether `path` is an item of a type, and not of a module.
+pub fn is_associated(path: &ExprPath) -> bool {
+    let owner = path.path.segments.iter().rev().nth(1).map(|owner| &owner.ident);
+    path.qself.is_some() || owner.is_some_and(|name| is_capitalised(name) || PRIMITIVES.iter().any(|it| name == it))
 }
 
 impl Translation {
-    /// Replaces `expr` by `twin_call`, and returns the slot that gets the twin's thunk.
-    fn call_twin(&mut self, expr: &mut Expr, twin_call: TokenStream, end: Span) -> Ident {
+    /// Replaces `expr` by `twin_call`, and returns the witness of the twin's body.
+    fn call_twin(&mut self, expr: &mut Expr, twin_call: TokenStream, end: Span) -> usize {
         let slot = self.slot();
         *expr = Expr::Verbatim(quote_spanned!(end=> #twin_call.tie(#slot).0));
-        slot
+        self.witness(quote!(::wp::__private::callee(#slot)))
     }
 
     pub fn method_call(&mut self, expr: &mut Expr) -> Result<String> {
@@ -32,56 +39,65 @@ impl Translation {
         let args = self.exprs([&mut *call.receiver].into_iter().chain(&mut call.args))?;
         call.method = twin_name(&call.method);
         let twin_call = call.to_token_stream();
-        let slot = self.call_twin(expr, twin_call, end);
-        Ok(format!(
-            "method {at} {} {}",
-            self.witness(quote!(::wp::__private::callee(#slot))),
-            list(args)
-        ))
+        Ok(format!("method {at} {} {}", self.call_twin(expr, twin_call, end), list(args)))
+    }
+
+    /// The witness of the free function that `expr`, a path, names.
+    pub fn free_function(&mut self, expr: &mut Expr) -> usize {
+        let Expr::Path(path) = expr else { unreachable!("it is a path") };
+        let names: Vec<_> = path.path.segments.iter().map(|segment| segment.ident.to_string()).collect();
+        if let [root, module, name] = &names[..]
+            && (root == "std" || root == "core")
+            && STANDARD.contains(&(module, name))
+        {
+            let last = path.path.segments.last();
+            *path = parse_quote_spanned!(path.span()=> ::wp::__private::standard::#last);
+        }
+        let mut path = path.clone();
+        let function = path.path.segments.last_mut().expect("a path has a segment");
+        let (span, generics) = (function.ident.span(), std::mem::replace(&mut function.arguments, PathArguments::None));
+        let slot = self.tie(expr);
+        *expr = Expr::Verbatim(quote_spanned!(span=> (#expr)));
+        let twin = quote_spanned!(span=> #path::__wp_func #generics(::wp::__private::conjure(#slot).0));
+        self.witness(quote!(::wp::__private::free_callee(#slot, #twin)))
     }
 
     pub fn call(&mut self, expr: &mut Expr) -> Result<String> {
         let Expr::Call(call) = expr else { unreachable!("it is a call") };
-        let is_variable =
-            |path: &ExprPath| self.scope.iter().any(|(name, _)| path.path.is_ident(name));
-        let mut path = match &*call.func {
-            Expr::Path(path) if !is_variable(path) => path.clone(),
-            other => {
-                return unsupported(
-                    other,
-                    "calling a closure or a function pointer",
-                    "call a `#[wp::func]` by its name",
-                );
-            }
+        let (at, end) = (line(call.paren_token.span.open()), call.paren_token.span.close());
+        let is_variable = |path: &ExprPath| self.scope.iter().any(|(name, _)| path.path.is_ident(name));
+        let path = match &mut *call.func {
+            Expr::Path(path) if !is_variable(path) => path,
+            function => return Ok(format!("invoke {at} {} {}", self.expr(function)?, list(self.exprs(&mut call.args)?))),
         };
-        let (args, end) = (self.exprs(&mut call.args)?, call.paren_token.span.close());
-        let mut segments = path.path.segments.iter_mut().rev();
-        let function = segments.next().expect("a path has a segment");
-        let at = line(function.ident.span());
-
-        if function.ident.to_string().starts_with(char::is_uppercase) {
+        let (name, args) = (last_name(&path.path).clone(), self.exprs(&mut call.args)?);
+        if is_capitalised(&name) {
             let fields = args.iter().enumerate().map(|(position, arg)| format!("{position} {arg}"));
-            return Ok(format!("struct {} {} [ ]", self.type_witness(expr), list(fields)));
+            return Ok(format!("struct {} {name} {} [ ]", self.names_witness(expr), list(fields)));
         }
-        let witness = if path.qself.is_some()
-            || segments.next().is_some_and(|owner| names_type(&owner.ident))
-        {
-            function.ident = twin_name(&function.ident);
-            *call.func = Expr::Path(path);
+        let callee = if is_associated(path) {
+            path.path.segments.last_mut().expect("a path has a segment").ident = twin_name(&name);
             let twin_call = call.to_token_stream();
-            let slot = self.call_twin(expr, twin_call, end);
-            quote!(::wp::__private::callee(#slot))
+            self.call_twin(expr, twin_call, end)
         } else {
-            let (start, generics) = (
-                function.ident.span(),
-                std::mem::replace(&mut function.arguments, PathArguments::None),
-            );
-            let (function, args) = (self.tie(&mut call.func), &call.args);
-            let (native, twin) = (&call.func, quote_spanned!(start=> #path::__wp_func));
-            let twin_call = quote_spanned!(end=> #twin #generics(#native, #args));
-            let slot = self.call_twin(expr, twin_call, end);
-            quote!(::wp::__private::free_callee::<#path, _, _>(#function, #slot))
+            self.free_function(&mut call.func)
         };
-        Ok(format!("call {at} {} {}", self.witness(witness), list(args)))
+        Ok(format!("call {at} {callee} {}", list(args)))
+    }
+
+    pub fn closure(&mut self, closure: &mut ExprClosure) -> Result<String> {
+        if let Some(keyword) = closure.asyncness {
+            return unsupported(keyword, "`async`", "remove it");
+        }
+        let (outer, mentioned) = (self.scope.clone(), self.mentioned.len());
+        let params = closure.inputs.iter_mut().map(|input| self.pattern(input)).collect::<Result<Vec<_>>>()?;
+        let body = self.expr(&mut closure.body)?;
+        let captured = outer.iter().map(|&(_, local)| local).filter(|local| self.mentioned[mentioned..].contains(local));
+        let captured = list(captured.map(|local| local.to_string()));
+        self.scope = outer;
+        // The shadow must not borrow its slots, and is dead code like the function around it.
+        let (is_move, shadow) = (closure.capture.replace(Default::default()).is_some(), &closure.body);
+        *closure.body = Expr::Verbatim(quote!({ let () = loop {}; #shadow }));
+        Ok(format!("closure {is_move} {captured} {} {body}", list(params)))
     }
 }

@@ -1,18 +1,16 @@
 //! Blocks, branches, loops and jumps.
 
 use quote::{ToTokens, quote};
-use syn::punctuated::Punctuated;
-use syn::spanned::Spanned;
-use syn::{Block, Expr, ExprLit, Lifetime, Lit, Macro, RangeLimits, Result, Stmt, Token};
+use syn::{BinOp, Block, Expr, ExprMatch, Lifetime, RangeLimits, Result, Stmt};
 
 use super::{Label, Translation, line, list, unsupported};
 
-const UNIT: &str = "items [ ]";
+pub const UNIT: &str = "items [ ]";
 
 impl Translation {
     pub fn block(&mut self, block: &mut Block) -> Result<String> {
         let scope = self.scope.len();
-        let has_value = matches!(block.stmts.last(), Some(Stmt::Expr(_, None)));
+        let has_value = matches!(block.stmts.last(), Some(Stmt::Expr(_, None) | Stmt::Macro(syn::StmtMacro { semi_token: None, .. })));
         let mut texts =
             block.stmts.iter_mut().map(|stmt| self.statement(stmt)).collect::<Result<Vec<_>>>()?;
         texts.extend((!has_value).then(|| UNIT.to_owned()));
@@ -24,13 +22,13 @@ impl Translation {
         match stmt {
             Stmt::Local(local) => {
                 refuse_conditional(&local.attrs)?;
-                if let Some((keyword, _)) =
-                    local.init.as_ref().and_then(|init| init.diverge.as_ref())
-                {
-                    return unsupported(keyword, "`let else`", "test the condition with `if`");
+                let (mut init, mut otherwise) = (None, None);
+                if let Some(given) = &mut local.init {
+                    init = Some(self.expr(&mut given.expr)?);
+                    otherwise = given.diverge.as_mut().map(|(_, block)| self.expr(block)).transpose()?;
                 }
-                let init = self.exprs(local.init.as_mut().map(|init| &mut *init.expr))?;
-                Ok(format!("let {} {}", self.pattern(&local.pat)?, list(init)))
+                let pattern = if otherwise.is_some() { self.refutable(&mut local.pat) } else { self.pattern(&mut local.pat) };
+                Ok(format!("let {} {} {}", pattern?, list(init), list(otherwise)))
             }
             Stmt::Expr(expr, _) => {
                 let leading =
@@ -40,8 +38,9 @@ impl Translation {
             }
             Stmt::Macro(call) => {
                 refuse_conditional(&call.attrs)?;
-                let (text, shadow) = self.assertion(&call.mac)?;
-                *stmt = Stmt::Expr(shadow, Some(Default::default()));
+                let (mut shadow, semicolon) = (Expr::PLACEHOLDER, call.semi_token);
+                let text = self.macro_call(&mut shadow, &call.mac)?;
+                *stmt = Stmt::Expr(shadow, semicolon);
                 Ok(text)
             }
             Stmt::Item(item) => {
@@ -60,10 +59,8 @@ impl Translation {
                 Ok(format!("labelled {label} {body}"))
             }
             Expr::If(branch) => {
-                let (cond, yes) =
-                    (self.expr(&mut branch.cond)?, self.block(&mut branch.then_branch)?);
-                let no = self.value(branch.else_branch.as_mut().map(|(_, no)| no))?;
-                Ok(format!("if {} {cond} {yes} {no}", line(branch.if_token.span)))
+                let (at, no) = (line(branch.if_token.span), self.value(branch.else_branch.as_mut().map(|(_, no)| no))?);
+                self.conditional(at, &mut branch.cond, &mut branch.then_branch, &no)
             }
             Expr::Loop(repeat) => {
                 self.repeat(&repeat.label, line(repeat.loop_token.span), None, |this, _| {
@@ -73,14 +70,12 @@ impl Translation {
             Expr::While(repeat) => {
                 let at = line(repeat.while_token.span);
                 self.repeat(&repeat.label, at, None, |this, label| {
-                    let (cond, body) =
-                        (this.expr(&mut repeat.cond)?, this.block(&mut repeat.body)?);
-                    Ok(format!("if {at} {cond} {body} jump {label} {UNIT}"))
-                })
+                    this.conditional(at, &mut repeat.cond, &mut repeat.body, &format!("jump {label} {UNIT}"))
+})
             }
             Expr::ForLoop(repeat) => {
                 let (scope, sequence) = (self.scope.len(), self.sequence(&mut repeat.expr)?);
-                let over = format!("{} {sequence}", self.pattern(&repeat.pat)?);
+                let over = format!("{} {sequence}", self.pattern(&mut repeat.pat)?);
                 let text = self.repeat(
                     &repeat.label,
                     line(repeat.for_token.span),
@@ -100,17 +95,13 @@ impl Translation {
             }
             Expr::Return(jump) => Ok(format!("jump 0 {}", self.value(jump.expr.as_mut())?)),
             Expr::Macro(call) => {
-                let text;
-                (text, *expr) = self.assertion(&call.mac)?;
-                Ok(text)
+                let call = call.mac.clone();
+                self.macro_call(expr, &call)
             }
-            Expr::Match(choice) => {
-                unsupported(choice.match_token, "`match`", "use `if` and `else`")
-            }
-            Expr::Let(test) => {
-                unsupported(test.let_token, "`if let` and `while let`", "test a condition")
-            }
-            Expr::Closure(closure) => unsupported(closure, "closures", "write a `#[wp::func]`"),
+            Expr::Match(choice) => self.choice(choice),
+            Expr::Try(attempt) => Ok(format!("try {}", self.expr(&mut attempt.expr)?)),
+            Expr::Closure(closure) => self.closure(closure),
+            Expr::Lit(literal) => unsupported(literal, "text outside a message", "use a number or an enum"),
             Expr::Range(range) => {
                 unsupported(range, "a range outside `for`", "compare with its two ends")
             }
@@ -120,6 +111,53 @@ impl Translation {
                 "compute it on the host, and pass the result in",
             ),
         }
+    }
+
+    fn choice(&mut self, choice: &mut ExprMatch) -> Result<String> {
+        let (value, mut arms) = (self.expr(&mut choice.expr)?, Vec::new());
+        for arm in &mut choice.arms {
+            refuse_conditional(&arm.attrs)?;
+            let (scope, pattern) = (self.scope.len(), self.refutable(&mut arm.pat)?);
+            let guard = self.exprs(arm.guard.as_mut().map(|(_, guard)| &mut **guard))?;
+            arms.push(format!("{pattern} {} {}", list(guard), self.expr(&mut arm.body)?));
+            arm.comma.get_or_insert_default();
+            self.scope.truncate(scope);
+        }
+        Ok(format!("match {} {value} {}", line(choice.match_token.span), list(arms)))
+    }
+
+    /// `if cond { yes } else { no }`, where the condition may have a `let`, or a chain of them.
+    fn conditional(&mut self, at: usize, cond: &mut Expr, yes: &mut Block, no: &str) -> Result<String> {
+        fn has_let(cond: &Expr) -> bool {
+            matches!(cond, Expr::Let(_)) || matches!(cond, Expr::Binary(both) if has_let(&both.left) || has_let(&both.right))
+        }
+        let (mut links, mut rest, scope) = (Vec::new(), cond, self.scope.len());
+        while has_let(rest) && matches!(rest, Expr::Binary(both) if matches!(both.op, BinOp::And(_))) {
+            let Expr::Binary(both) = rest else { unreachable!("it was just matched") };
+            links.push(&mut *both.right);
+            rest = &mut both.left;
+        }
+        let mut heads = Vec::new();
+        for link in links.into_iter().chain([rest]).rev() {
+            heads.push(match link {
+                Expr::Let(test) => (self.expr(&mut test.expr)?, Some(self.refutable(&mut test.pat)?)),
+                cond => (self.expr(cond)?, None),
+            });
+        }
+        let yes = self.block(yes)?;
+        self.scope.truncate(scope);
+        let nest = |yes: String, no: &str| {
+            heads.iter().rev().fold(yes, |yes, (value, pattern)| match pattern {
+                Some(pattern) => format!("match {at} {value} [ {pattern} [ ] {yes} _ [ ] {no} ]"),
+                None => format!("if {at} {value} {yes} {no}"),
+            })
+        };
+        if heads.len() == 1 {
+            return Ok(nest(yes, no));
+        }
+        self.last_label += 1;
+        let label = self.last_label;
+        Ok(format!("labelled {label} block [ {} {no} ]", nest(format!("jump {label} {yes}"), UNIT)))
     }
 
     fn value(&mut self, expr: Option<&mut Box<Expr>>) -> Result<String> {
@@ -163,8 +201,8 @@ impl Translation {
         Ok(format!("loop {at} {label} {} {} {body}", label + 1, list(over)))
     }
 
-    /// The shadow keeps `std`'s own adaptors. The compiler checks that they start from a range or
-    /// an array, so they cannot be another type's methods.
+    /// The shadow keeps `std`'s own adaptors. The compiler checks that they start from a range, an
+    /// array or an iterator, so they cannot be another type's methods.
     fn sequence(&mut self, expr: &mut Expr) -> Result<String> {
         match expr {
             Expr::Paren(inner) => self.sequence(&mut inner.expr),
@@ -175,56 +213,24 @@ impl Translation {
                 }
                 _ => unsupported(range, "a range without both ends", "use `loop` and a counter"),
             },
-            Expr::MethodCall(call) => {
-                match (call.method.to_string().as_str(), call.args.first_mut()) {
-                    (name @ ("rev" | "enumerate"), None) => {
-                        Ok(format!("{name} {}", self.sequence(&mut call.receiver)?))
-                    }
-                    ("step_by", Some(step)) => Ok(format!(
-                        "step_by {} {}",
-                        self.sequence(&mut call.receiver)?,
-                        self.expr(step)?
-                    )),
-                    ("iter" | "into_iter", None) => self.sequence(&mut call.receiver),
-                    ("iter_mut", None) => {
-                        Ok(format!("items borrow_mut {}", self.expr(&mut call.receiver)?))
-                    }
-                    _ => Ok(format!("items {}", self.expr(expr)?)),
-                }
+            _ => {
+ if let Expr::MethodCall(call) = expr && let Some(text) = self.adaptor(call)? { return Ok(text); }
+                let (text, slot) = (self.expr(expr)?, self.tie(expr));
+                Ok(format!("items {text} {}", self.witness(quote!(::wp::__private::Iterable(#slot).next()))))
             }
-            _ => Ok(format!("items {}", self.expr(expr)?)),
         }
     }
 
-    /// The text and the shadow of `assert!`, the one macro that kernels have.
-    fn assertion(&mut self, call: &Macro) -> Result<(String, Expr)> {
-        if !call.path.is_ident("assert") {
-            return unsupported(
-                &call.path,
-                "macros other than `assert!`",
-                "write it out, or use a `#[wp::func]`",
-            );
-        }
-        let mut args =
-            call.parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated)?.into_iter();
-        let Some(mut cond) = args.next() else {
-            return Err(syn::Error::new_spanned(call, "`assert!` needs a condition"));
-        };
-        let message = match (args.next(), args.next()) {
-            (None, _) => format!("assertion failed: {}", cond.to_token_stream()),
-            (Some(Expr::Lit(ExprLit { lit: Lit::Str(text), .. })), None)
-                if !text.value().contains(['{', '}']) =>
-            {
-                text.value()
-            }
-            (Some(message), _) => {
-                return unsupported(message, "a formatted message", "use plain text");
-            }
-        };
-        let message = self.witness(quote!(::wp::__private::Witness::Text(#message)));
-        syn::visit_mut::VisitMut::visit_expr_mut(&mut super::native::Ungroup, &mut cond);
-        let text = format!("assert {} {message} {}", line(call.path.span()), self.expr(&mut cond)?);
-        Ok((text, Expr::Verbatim(quote!(::core::assert!(#cond)))))
+    fn adaptor(&mut self, call: &mut syn::ExprMethodCall) -> Result<Option<String>> {
+        let (name, inner) = (call.method.to_string(), &mut *call.receiver);
+        Ok(Some(match (name.as_str(), call.args.first_mut()) {
+            ("into_iter", None) => self.sequence(inner)?,
+            ("copied" | "cloned", None) => format!("copied {}", self.sequence(inner)?),
+            ("rev" | "enumerate", None) => format!("{name} {}", self.sequence(inner)?),
+            ("step_by" | "skip" | "take", Some(count)) => format!("{name} {} {}", self.sequence(inner)?, self.expr(count)?),
+            ("zip", Some(other)) => format!("zip {} {}", self.sequence(inner)?, self.sequence(other)?),
+            _ => return Ok(None),
+        }))
     }
 }
 

@@ -4,7 +4,9 @@ use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{BinOp, Expr, ExprBinary, ExprCast, ExprStruct, ExprUnary, Lit, Result, UnOp};
 
+use super::calls::is_associated;
 use super::native::is_literal;
+use super::pattern::{is_capitalised, last_name};
 use super::operators::{Operator, binary_operator, unary_operator};
 use super::{Translation, line, list, member_name, self_name, unsupported};
 
@@ -26,8 +28,20 @@ impl Translation {
                     path.path = self_name().into();
                 }
                 let name = path.path.get_ident().filter(|_| path.qself.is_none());
-                name.and_then(|name| self.variable(name)).unwrap_or_else(|| self.constant(expr))
+                match (name.and_then(|name| self.variable(name)), last_name(&path.path)) {
+                    (Some(variable), _) => variable,
+                    (None, name) if name == "None" => format!("struct {} None [ ] [ ]", self.names_witness(expr)),
+                    (None, name) if is_capitalised(name) => self.constant(expr),
+                    (None, name) if is_associated(path) => {
+                        let mut twin = path.clone();
+                        twin.path.segments.last_mut().expect("a path has a segment").ident = crate::func::twin_name(name);
+                        let slot = self.tie(expr);
+                        format!("function {}", self.witness(quote!(::wp::__private::method_callee(#slot, #twin))))
+                    }
+                    _ => format!("function {}", self.free_function(expr)),
+                }
             }
+            Expr::Infer(_) => "_".to_owned(),
             Expr::Paren(inner) => self.expr(&mut inner.expr)?,
             Expr::Tuple(tuple) => format!("items {}", list(self.exprs(&mut tuple.elems)?)),
             Expr::Array(array) => format!("items {}", list(self.exprs(&mut array.elems)?)),
@@ -37,8 +51,8 @@ impl Translation {
                 format!("repeat {} {len}", self.expr(&mut repeat.expr)?)
             }
             Expr::Struct(record) => {
-                let parts = self.struct_parts(record)?;
-                format!("struct {} {parts}", self.type_witness(expr))
+                let (name, parts) = (last_name(&record.path).clone(), self.struct_parts(record)?);
+                format!("struct {} {name} {parts}", self.names_witness(expr))
             }
             Expr::Field(field) => {
                 let (at, base) = (line(field.dot_token.span), self.expr(&mut field.base)?);
@@ -55,7 +69,7 @@ impl Translation {
             Expr::Reference(borrow) if borrow.mutability.is_some() => {
                 format!("borrow_mut {}", self.expr(&mut borrow.expr)?)
             }
-            Expr::Reference(borrow) => self.expr(&mut borrow.expr)?,
+            Expr::Reference(borrow) => format!("borrow {}", self.expr(&mut borrow.expr)?),
             Expr::Cast(cast) => {
                 let value = self.cast_operand(cast)?;
                 format!("cast {value} {}", self.type_witness(expr))
@@ -63,19 +77,8 @@ impl Translation {
             Expr::Unary(unary) => self.unary(unary)?,
             Expr::Binary(binary) => self.binary(binary)?,
             Expr::Assign(assign) => {
-                if matches!(
-                    *assign.left,
-                    Expr::Tuple(_)
-                        | Expr::Array(_)
-                        | Expr::Struct(_)
-                        | Expr::Call(_)
-                        | Expr::Infer(_)
-                ) {
-                    return unsupported(
-                        &assign.left,
-                        "assignment to a pattern",
-                        "use `let`, and assign each part",
-                    );
+                if matches!(*assign.left, Expr::Struct(_) | Expr::Call(_)) {
+                    return unsupported(&assign.left, "assignment to a struct's pattern", "use `let`, and assign each part");
                 }
                 let at = line(assign.eq_token.span);
                 format!(
@@ -100,7 +103,12 @@ impl Translation {
         )
     }
 
-    pub fn type_witness(&mut self, expr: &mut Expr) -> usize {
+    pub fn names_witness(&mut self, expr: &mut Expr) -> usize {
+        let (span, slot) = (expr.span(), self.tie(expr));
+        self.witness(quote_spanned!(span=> ::wp::__private::names_of(#slot)))
+    }
+
+    fn type_witness(&mut self, expr: &mut Expr) -> usize {
         let (span, slot) = (expr.span(), self.tie(expr));
         self.witness(quote_spanned!(span=> ::wp::__private::type_of(#slot)))
     }

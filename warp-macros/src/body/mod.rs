@@ -17,6 +17,7 @@
 mod calls;
 mod control;
 mod expr;
+mod macros;
 mod native;
 mod operators;
 mod pattern;
@@ -45,6 +46,12 @@ struct Translation {
     /// The variables in scope, innermost last, and their numbers.
     scope: Vec<(Ident, usize)>,
     locals: usize,
+    /// Every variable that has been named so far, from which a closure's captures follow.
+    mentioned: Vec<usize>,
+    /// The variables of the choice before this one, for each or-pattern around this pattern.
+    choices: Vec<Vec<(Ident, usize)>>,
+    /// Whether the pattern being read may fail to match.
+    is_refutable: bool,
     /// The enclosing loops and labelled blocks, innermost last.
     labels: Vec<Label>,
     /// The last label number given out. `return` has 0.
@@ -52,12 +59,12 @@ struct Translation {
 }
 
 /// An expression of type `Body` for this function.
-pub fn definition(signature: &Signature, block: &Block) -> Result<TokenStream> {
+pub fn definition(signature: &Signature, block: &Block, derivative: Option<&syn::Path>) -> Result<TokenStream> {
     refuse_unsupported(signature)?;
     let mut translation = Translation::default();
     let (mut inputs, mut params) = (Vec::new(), Vec::new());
     for (position, input) in signature.inputs.iter().enumerate() {
-        let (pattern, ty) = match input {
+        let (mut pattern, ty) = match input {
             FnArg::Typed(input) => ((*input.pat).clone(), &input.ty),
             FnArg::Receiver(receiver) => {
                 let (name, mutability) =
@@ -69,7 +76,7 @@ pub fn definition(signature: &Signature, block: &Block) -> Result<TokenStream> {
             Pat::Ident(binding) => binding.ident.unraw().to_string(),
             _ => format!("argument{position}"),
         };
-        params.push(format!("{name} {}", translation.pattern(&pattern)?));
+        params.push(format!("{name} {}", translation.pattern(&mut pattern)?));
         inputs.push(quote!(#pattern: #ty));
     }
 
@@ -84,21 +91,22 @@ pub fn definition(signature: &Signature, block: &Block) -> Result<TokenStream> {
     }
     let body = translation.block(&mut block)?;
 
-    let borrows_self_mutably = signature.receiver().is_some_and(|receiver| {
-        matches!(&*receiver.ty, Type::Reference(reference) if reference.mutability.is_some())
+    let receiver = match signature.receiver().map(|receiver| &*receiver.ty) {
+        Some(Type::Reference(reference)) if reference.mutability.is_some() => "mutable",
+        Some(Type::Reference(_)) => "shared",
+        _ => "value",
+    };
+    let (result, mut checks) = (crate::func::result_type(signature), TokenStream::new());
+    let derivative = derivative.map(|path| {
+        let (mut function, types): (_, Vec<_>) = (syn::parse_quote!(#path), crate::func::input_types(signature).collect());
+        let witness = translation.free_function(&mut function);
+        checks = quote!(let _: fn(#(#types,)* #result #(, #types)*) -> #result = #function;);
+        witness.to_string()
     });
     let start = signature.fn_token.span;
-    let text = format!(
-        "{} {} {borrows_self_mutably} {} {body}",
-        signature.ident.unraw(),
-        line(start),
-        list(params)
-    );
+    let (name, derivative, params) = (signature.ident.unraw(), list(derivative), list(params));
+    let text = format!("{name} {} {receiver} {derivative} {params} {body}", line(start));
     let (file, Translation { witnesses, slots, .. }) = (start.unwrap().file(), translation);
-    let output = match &signature.output {
-        syn::ReturnType::Default => quote!(-> ()),
-        output => quote!(#output),
-    };
     let statements = block.stmts;
     Ok(quote! {{
         #[allow(warnings, unused, unreachable_code, arithmetic_overflow, unconditional_panic, clippy::all, clippy::pedantic, clippy::nursery)]
@@ -106,18 +114,37 @@ pub fn definition(signature: &Signature, block: &Block) -> Result<TokenStream> {
             use ::wp::__private::twins::*;
             #(#items)*
             #(let #slots = ::core::marker::PhantomData;)*
-            let _ = |#(#inputs),*| #output { let () = loop {}; #(#statements)* };
+            let _ = |#(#inputs),*| -> #result { let () = loop {}; #checks #(#statements)* };
             ::wp::__private::source(#file, #text, [#(#witnesses),*])
         };
         definition
     }})
 }
 
+/// The signature with a generic parameter in the place of each `impl Trait` that it takes.
+pub fn with_named_generics(signature: &Signature) -> Signature {
+    struct Name(Vec<syn::GenericParam>);
+    impl VisitMut for Name {
+        fn visit_type_mut(&mut self, ty: &mut Type) {
+            syn::visit_mut::visit_type_mut(self, ty);
+            if let Type::ImplTrait(syn::TypeImplTrait { bounds, .. }) = ty {
+                let name = format_ident!("WpImpl{}", self.0.len());
+                self.0.push(syn::parse_quote!(#name: #bounds));
+                *ty = syn::parse_quote!(#name);
+            }
+        }
+    }
+    let (mut signature, mut name) = (signature.clone(), Name(Vec::new()));
+    signature.inputs.iter_mut().for_each(|input| name.visit_fn_arg_mut(input));
+    signature.generics.params.extend(name.0);
+    signature
+}
+
 fn refuse_unsupported(signature: &Signature) -> Result<()> {
     struct FindImpl(Result<()>);
     impl VisitMut for FindImpl {
         fn visit_type_impl_trait_mut(&mut self, ty: &mut syn::TypeImplTrait) {
-            self.0 = unsupported(ty, "`impl Trait`", "name the type, or a generic parameter");
+            self.0 = unsupported(ty, "`impl Trait` as a result", "name the type");
         }
     }
     if let Some(keyword) = signature.asyncness {

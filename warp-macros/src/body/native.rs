@@ -70,6 +70,15 @@ fn is_float(expr: &Expr) -> bool {
     matches!(expr, Expr::Lit(ExprLit { lit: Lit::Float(_), .. }))
 }
 
+/// Whether `place` is part of a variable, so that no temporary has to outlive its borrow.
+fn is_rooted(place: &Expr) -> bool {
+    match place {
+        Expr::Field(field) => is_rooted(&field.base),
+        Expr::Index(index) => is_rooted(&index.expr),
+        other => matches!(other, Expr::Path(_)),
+    }
+}
+
 /// Moves the indices of `place` into variables, outermost first, and returns their `let`s.
 fn hoist_indices(place: &mut Expr, lets: &mut Vec<TokenStream>) {
     match place {
@@ -130,6 +139,10 @@ fn rewrite(expr: &mut Expr) -> Option<TokenStream> {
         Expr::Cast(cast) => {
             shield(&mut cast.expr);
             None
+        }
+        Expr::Reference(borrow) if borrow.mutability.is_some() && is_rooted(&borrow.expr) => {
+            hoist_indices(&mut borrow.expr, &mut indices);
+            (!indices.is_empty()).then(|| quote!(({ #(#indices)* #borrow })))
         }
         Expr::Assign(assign) => {
             hoist_indices(&mut assign.left, &mut indices);

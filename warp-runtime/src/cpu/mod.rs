@@ -87,6 +87,21 @@ fn try_each(
     lock().take().map_or(Ok(()), |(_, stop)| Err(stop))
 }
 
+/// Calls `run` with the host's addresses for `given`, and interprets how it stopped.
+#[inline]
+pub fn on_host(executable: &Executable, given: executable::Inputs, run: impl FnOnce(Inputs) -> Result<Result<(), Box<Stop>>>) -> Result<Outcome> {
+    let (signature, mut arrays) = (&executable.function.signature, PerArray::new());
+    for buffer in given.arrays {
+        arrays.push(buffer.map_or(Ok(std::ptr::null_mut()), |buffer| buffer.on_host())?);
+    }
+    let journal = given.journal.map(|journal| open_journal(journal, executable.threads(given.params), signature));
+    match run(Inputs { params: given.params, arrays: &arrays, journal: journal.transpose()? })?.map_err(|stop| *stop) {
+        Ok(()) => Ok(Outcome::Done),
+        Err(Stop::WroteNan) => Ok(Outcome::NeedsExactProducts),
+        Err(stop) => Err(Error::stopped(stop, &signature.name)),
+    }
+}
+
 fn open_journal<'a>(
     journal: &'a OnceLock<Journal>,
     threads: usize,
@@ -125,32 +140,15 @@ impl Code {
     ///
     /// As for [`Executable::run`]. This is the code of `executable`.
     #[inline]
-    pub unsafe fn run(
-        &self,
-        executable: &Executable,
-        given: executable::Inputs,
-    ) -> Result<Outcome> {
-        let (signature, threads) =
-            (&executable.function.signature, executable.threads(given.params));
-        let mut arrays = PerArray::new();
-        for buffer in given.arrays {
-            arrays.push(buffer.map_or(Ok(std::ptr::null_mut()), |buffer| buffer.on_host())?);
-        }
-        let journal = given.journal.map(|journal| open_journal(journal, threads, signature));
-        let inputs =
-            Inputs { params: given.params, arrays: &arrays, journal: journal.transpose()? };
+    pub unsafe fn run(&self, executable: &Executable, inputs: Inputs) -> Result<Result<(), Box<Stop>>> {
+        let threads = executable.threads(inputs.params);
         let work = self.kernel.work.per_thread(inputs.params).saturating_mul(threads as u64);
-        let result = if work < 3 * CHUNK_WORK || self.is_serial {
-            // SAFETY: the caller vouches for the inputs.
-            unsafe { self.kernel.run(inputs, 0..threads) }
-        } else {
-            // SAFETY: as above.
-            unsafe { self.run_in_chunks(signature, inputs, threads, work) }?
-        };
-        match result.map_err(|stop| *stop) {
-            Ok(()) => Ok(Outcome::Done),
-            Err(Stop::WroteNan) => Ok(Outcome::NeedsExactProducts),
-            Err(stop) => Err(Error::stopped(stop, &signature.name)),
+        // SAFETY: the caller vouches for the inputs.
+        unsafe {
+            if work < 3 * CHUNK_WORK || self.is_serial {
+                return Ok(self.kernel.run(inputs, 0..threads));
+            }
+            self.run_in_chunks(&executable.function.signature, inputs, threads, work)
         }
     }
 

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, ThreadId};
 
-use cudarc::driver::{result, sys};
+use cudarc::driver::result;
 use wp_codegen::FaultReport;
 use wp_codegen::cuda::CudaKernel;
 use wp_native::cuda::{FaultRecord, Origin};
@@ -105,17 +105,7 @@ impl Ledger {
         if let Some(record) = self.records.iter().find(|&record| Arc::strong_count(record) == 1) {
             return Ok(record.clone());
         }
-        let mut device = 0;
-        // SAFETY: the new block has room for that many records, for which zeros are valid.
-        let host = gpu.call("allocating pinned memory", || unsafe {
-            let host = result::malloc_host(
-                RECORDS * size_of::<FaultRecord>(),
-                sys::CU_MEMHOSTALLOC_DEVICEMAP,
-            )?;
-            host.cast::<FaultRecord>().write_bytes(0, RECORDS);
-            sys::cuMemHostGetDevicePointer_v2(&raw mut device, host, 0).result()?;
-            Ok(host.cast::<FaultRecord>())
-        })?;
+        let (host, device) = gpu.call("allocating pinned memory", || super::memory::pinned::<FaultRecord>(RECORDS))?;
         self.records.extend((0..RECORDS).map(|k| {
             let device = device + (k * size_of::<FaultRecord>()) as u64;
             Arc::new(Record { host: Handle(host.wrapping_add(k)), device })
@@ -133,7 +123,7 @@ impl Ledger {
         let latest = latest_watch(gpu.ordinal).filter(|watch| watch.is_open());
         let watch = latest.map_or_else(|| self.start_watch(gpu), Ok)?;
         self.launches = self.launches.wrapping_add(1);
-        let origin = Origin { record: watch.record, launch: self.launches, kernel: 0 };
+        let origin = Origin { record: watch.record, prints: gpu.prints.device, launch: self.launches, kernel: 0 };
         Ok((watch, origin))
     }
 
@@ -185,16 +175,16 @@ impl Ledger {
     pub fn settle(&mut self, gpu: &Gpu) -> Result<()> {
         // SAFETY: the stream is never destroyed.
         gpu.call("running its work", || unsafe { result::stream::synchronize(gpu.stream.0) })?;
+        // SAFETY: the stream is idle, and stays so while the ledger is borrowed.
+        unsafe { gpu.prints.flush(&self.kernels) };
         for (watch, record) in &self.open {
-            // SAFETY: the stream is idle, and stays so while the ledger is borrowed.
+            // SAFETY: as above.
             let found = unsafe { record.host.0.read_volatile() };
             if found.is_set != 0 {
                 let kernel = &self.kernels[found.kernel as usize];
                 _ = watch.outcome.set(Some(kernel.report(
                     found.check as usize,
-                    &found.indices,
-                    found.details,
-                )));
+                    &found.indices, &found.details)));
             }
         }
         for (watch, record) in self.open.drain(..) {

@@ -101,3 +101,16 @@ impl Drop for Allocation {
             .call("freeing", || unsafe { result::free_async(self.address, self.gpu.stream.0) });
     }
 }
+
+/// Zeroed host memory that the GPU of the present context can write, and its address there. It is
+/// never freed.
+pub(super) fn pinned<T>(count: usize) -> Result<(*mut T, u64), cudarc::driver::DriverError> {
+    let mut device = 0;
+    // SAFETY: the new block has room for that many.
+    unsafe {
+        let host = result::malloc_host(count * size_of::<T>(), sys::CU_MEMHOSTALLOC_DEVICEMAP)?;
+        host.cast::<T>().write_bytes(0, count);
+        sys::cuMemHostGetDevicePointer_v2(&raw mut device, host, 0).result()?;
+        Ok((host.cast(), device))
+    }
+}

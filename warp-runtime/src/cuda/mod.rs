@@ -10,6 +10,7 @@ mod faults;
 mod graph;
 mod memory;
 mod nvrtc;
+mod prints;
 
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
@@ -36,6 +37,7 @@ pub struct Gpu {
     architecture: u32,
     multiprocessors: u64,
     nvrtc: &'static Nvrtc,
+    prints: prints::Prints,
     /// Held while work is added to the stream or waited for, so that it knows what has finished.
     ledger: Mutex<Ledger>,
 }
@@ -96,7 +98,7 @@ impl Gpu {
                     multiprocessors: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?
                         as u64,
                     nvrtc,
-                    ledger: Mutex::default(),
+                    prints: prints::Prints::new()?, ledger: Mutex::default(),
                 })
             }
         };

@@ -34,7 +34,7 @@ impl Buffer {
     /// Real memory, even during a capture.
     pub fn allocate(device: Device, bytes: usize, zeroed: bool) -> Result<Self> {
         let storage = match device.0 {
-            Kind::Cpu => {
+            Kind::Cpu | Kind::Debug => {
                 let padded = bytes.checked_add(READ_AHEAD);
                 let allocation = padded.and_then(|padded| host::Allocation::new(padded, zeroed));
                 Storage::Host(

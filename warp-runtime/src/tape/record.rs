@@ -16,7 +16,7 @@ use crate::{Arguments, Error, Result};
 pub(super) struct Entry {
     pub kernel: &'static Differentiated,
     pub params: Box<[u64]>,
-    /// For each array of the recorded kernel, its buffer if the adjoint reads it.
+    /// For each array of the recorded kernel and each outcome, its buffer if the adjoint reads it.
     pub kept: Box<[Option<Arc<Buffer>>]>,
     /// One for each of the kernel's gradients.
     pub flows: Box<[Flow]>,
@@ -178,7 +178,7 @@ unsafe fn run_recorded(kernel: &'static Differentiated, args: &mut Arguments) ->
     };
     let mut kept = Vec::with_capacity(code.function.signature.arrays.len());
     for (array, decl) in &code.function.signature.arrays {
-        let is_read = kernel.adjoint_accesses[array].loads;
+        let is_read = kernel.adjoint_accesses[array].loads && decl.fixed_len().is_none();
         if let Some(given) = args.arrays.get(kept.len()) {
             kept.push(is_read.then(|| given.get().buffer.clone()));
         } else {
@@ -194,6 +194,9 @@ unsafe fn run_recorded(kernel: &'static Differentiated, args: &mut Arguments) ->
     // SAFETY: the kernel writes only the logs that the adjoint reads, and each of those is new and
     // has an element for every thread.
     unsafe { args.run(code, &kept[args.arrays.len()..], journal.as_deref()) }?;
+    kept.extend(kernel.outcomes.iter().map(|&(array, outcome)| {
+        kernel.adjoint_accesses[outcome].loads.then(|| args.arrays[array.as_u32() as usize].get().buffer.clone())
+    }));
     Ok(Entry {
         kernel,
         params: args.params[..].into(),

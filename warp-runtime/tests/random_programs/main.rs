@@ -12,7 +12,7 @@ use std::mem::MaybeUninit;
 use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
-use wp_codegen::frontend::{Argument, Body, Type};
+use wp_codegen::frontend::{Body, Type};
 use wp_codegen::ir::Scalar;
 use wp_runtime::{Arguments, Device, Kernel, KernelCache, RawArray, RawTape, Result, Shape};
 
@@ -26,15 +26,15 @@ fn current() -> Arc<Program> {
     CURRENT.lock().unwrap().clone().unwrap()
 }
 
-fn describe(list: &mut Vec<Argument>) {
+fn describe() -> Vec<Type> {
     let program = current();
     let element = Type::List(Arc::new(Type::Scalar(text::float_type(&program))), program.width);
-    for array in ARRAYS {
-        let is_writable = !matches!(array, Array::Points | Array::Table);
-        list.push(Argument::Array { element: element.clone(), rank: 0, is_writable });
-    }
-    list.push(Argument::Array { element: Type::Scalar(Scalar::I32), rank: 0, is_writable: false });
-    list.push(Argument::Value(Type::Scalar(Scalar::U64)));
+    let array = |element: Type, is_writable| {
+        let borrow = if is_writable { Type::Mutable } else { Type::Shared };
+        borrow(Arc::new(Type::Array(Arc::new(element))))
+    };
+    let floats = ARRAYS.map(|it| array(element.clone(), !matches!(it, Array::Points | Array::Table)));
+    [&floats[..], &[array(Type::Scalar(Scalar::I32), false), Type::Scalar(Scalar::U64)]].concat()
 }
 
 /// Makes and reads the arrays of one program.

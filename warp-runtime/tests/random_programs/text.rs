@@ -24,14 +24,14 @@ pub fn float_type(program: &Program) -> Scalar {
 pub fn definition(program: &Program) -> Definition {
     let mut w = Writer { program, witnesses: Vec::new(), loops: 0 };
     let params: String =
-        (0..FLOATS).map(|local| format!("arg{local} bind {local} false ")).collect();
+        (0..FLOATS).map(|local| format!("arg{local} bind {local} false false _ ")).collect();
     let zeros =
         [w.number(0.0), w.usize(0)].map(|zero| format!("items [ {} ]", [&*zero; VARS].join(" ")));
     let (declarations, body) = (
-        format!("let bind {FLOATS} true [ {} ] let bind {INTS} true [ {} ]", zeros[0], zeros[1]),
+        format!("let bind {FLOATS} true false _ [ {} ] [ ] let bind {INTS} true false _ [ {} ] [ ]", zeros[0], zeros[1]),
         w.block(&program.body),
     );
-    let text = format!("random 1 false [ {params} ] block [ {declarations} {body} ]");
+    let text = format!("random 1 value [ ] [ {params} ] block [ {declarations} {body} ]");
     Definition { file: "random", text: text.leak(), witnesses: w.witnesses }
 }
 
@@ -180,7 +180,7 @@ impl Writer<'_> {
                     Float::Bell(_) => self.call(prim!(Math(MathFn::Exp)), &[&negated]),
                     _ => self.call(prim!(Div), &[&x, &root]),
                 };
-                format!("block [ let bind {TEMPORARY} false [ {value} ] {result} ]")
+                format!("block [ let bind {TEMPORARY} false false _ [ {value} ] [ ] {result} ]")
             }
             Float::Choose(cond, pair) => format!(
                 "if 1 {} {} {}",
@@ -258,7 +258,7 @@ impl Writer<'_> {
                     self.usize(0),
                     self.int(count)
                 );
-                format!("{head} [ bind {counter} false {range} ] {}", self.body(body))
+                format!("{head} [ bind {counter} false false _ {range} ] {}", self.body(body))
             }
             Stmt::While(cond, body) => {
                 let [zero, one, five] = [0, 1, 5].map(|value| self.usize(value));
@@ -272,7 +272,7 @@ impl Writer<'_> {
                     "if 1 {goes_on} block [ {step} {} ] jump {label} items [ ]",
                     self.body(body)
                 );
-                format!("block [ let bind {counter} true [ {zero} ] {head} [ ] {iteration} ]")
+                format!("block [ let bind {counter} true false _ [ {zero} ] [ ] {head} [ ] {iteration} ]")
             }
             Stmt::Leave { depth, continues } => {
                 format!("jump {} items [ ]", 2 * depth + 1 + usize::from(*continues))
