@@ -20,8 +20,18 @@ pub struct Launch<A> {
 
 /// What a `#[kernel]` function does.
 #[inline]
-pub fn bind<A: Argument>(cache: &'static KernelCache, args: A, native: fn(A), define: Define) -> Launch<A> {
-    const { assert!(!std::mem::needs_drop::<A>(), "a kernel borrows its arrays: take `&` or `&mut` of what holds them") };
+pub fn bind<A: Argument>(
+    cache: &'static KernelCache,
+    args: A,
+    native: fn(A),
+    define: Define,
+) -> Launch<A> {
+    const {
+        assert!(
+            !std::mem::needs_drop::<A>(),
+            "a kernel borrows its arrays: take `&` or `&mut` of what holds them"
+        )
+    };
     fn describe<A: Argument>() -> Vec<Type> {
         let (mut types, mut rest) = (Vec::new(), A::describe());
         while let Type::Record(pair) = rest
@@ -32,7 +42,11 @@ pub fn bind<A: Argument>(cache: &'static KernelCache, args: A, native: fn(A), de
         }
         types
     }
-    Launch { kernel: Kernel { cache, define, describe: describe::<A> }, args, native }
+    Launch {
+        kernel: Kernel { cache, define, describe: describe::<A>, has_native: true },
+        args,
+        native,
+    }
 }
 
 impl<A: Argument> Launch<A> {
@@ -66,6 +80,7 @@ pub fn launch<A: Argument>(grid: impl Into<Shape>, mut kernel: Launch<A>) -> Res
     // SAFETY: the arguments need no drop, and the original is not used while a thread has its copy.
     // A kernel that has compiled can store no borrow, so the copy ends with the thread.
     let mut thread = || (kernel.native)(unsafe { std::ptr::read(&raw const kernel.args) });
-    let outcome = catch_unwind(AssertUnwindSafe(|| wp_runtime::debug::run_threads(&grid, &mut thread)));
+    let outcome =
+        catch_unwind(AssertUnwindSafe(|| wp_runtime::debug::run_threads(&grid, &mut thread)));
     result.and(outcome.map_err(wp_runtime::debug::panicked))
 }

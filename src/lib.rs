@@ -27,8 +27,8 @@ mod value;
 mod witness;
 
 pub use array::{Array, ArrayIndex, Numbers};
-pub use half::{bf16, f16};
 pub use graph::{Graph, State, capture};
+pub use half::{bf16, f16};
 pub use launch::{Launch, launch};
 pub use math::*;
 pub use random::*;
@@ -66,10 +66,10 @@ pub mod __private {
     /// The traits that hold the twins of `std`'s methods.
     pub mod twins {
         pub use crate::ops::Iterator as _;
-        pub use crate::standard::{BoolMethods as _, ListMethods as _, OptionMethods as _};
         pub use crate::scalar::{
             Float as _, Half as _, Integer as _, Number as _, Scalar as _, SignedNumber as _,
         };
+        pub use crate::standard::{BoolMethods as _, ListMethods as _, OptionMethods as _};
     }
 }
 

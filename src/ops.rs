@@ -7,9 +7,9 @@
 use wp_codegen::frontend::{Body, Intrinsic, Witness};
 use wp_codegen::ir::{Prim, Scalar};
 
+use self::dispatch::{IllTyped, Operand, Operands};
 use crate::witness::{Call, Thunk};
 use crate::{bf16, f16};
-use self::dispatch::{IllTyped, Operand, Operands};
 
 /// How the macros reach an operator from the types of its operands.
 ///

@@ -3,7 +3,12 @@
 //! As with numbers, rustc's build of a body calls `std`, and a kernel calls what is here.
 
 #![expect(missing_docs, reason = "each is `std`'s item of the same name")]
-#![expect(clippy::manual_map, clippy::manual_unwrap_or, clippy::redundant_pattern_matching, reason = "these define them")]
+#![expect(
+    clippy::manual_map,
+    clippy::manual_unwrap_or,
+    clippy::redundant_pattern_matching,
+    reason = "these define them"
+)]
 
 use wp_codegen::frontend::Intrinsic;
 

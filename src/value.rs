@@ -53,15 +53,25 @@ pub unsafe trait Argument {
 pub unsafe trait Value: Argument + Copy + Send + Sync + 'static {}
 
 /// A struct or an enum that kernels can make.
-#[diagnostic::on_unimplemented(message = "kernels cannot make a `{Self}`", note = "give it `#[derive(wp::Value)]`")]
+#[diagnostic::on_unimplemented(
+    message = "kernels cannot make a `{Self}`",
+    note = "give it `#[derive(wp::Value)]`"
+)]
 pub trait Named {
     /// Its fields or variants.
     const NAMES: &'static Names;
 }
 
 /// The layout of `T`, from the offset and type of each field.
-pub fn record<T>(names: Option<&'static Names>, fields: impl IntoIterator<Item = (usize, Type)>) -> Type {
-    Type::Record(Arc::new(Record { names, size: size_of::<T>(), fields: fields.into_iter().collect() }))
+pub fn record<T>(
+    names: Option<&'static Names>,
+    fields: impl IntoIterator<Item = (usize, Type)>,
+) -> Type {
+    Type::Record(Arc::new(Record {
+        names,
+        size: size_of::<T>(),
+        fields: fields.into_iter().collect(),
+    }))
 }
 
 macro_rules! scalars {
@@ -154,8 +164,13 @@ unsafe impl<T: Value> Argument for Option<T> {
     const SCALARS: usize = 1 + T::SCALARS;
 
     fn describe() -> Type {
-        let variant = |k: usize, field: Option<Type>| (0, record::<()>(Some(&OPTION.variants[k].0), field.map(|ty| (0, ty))));
-        record::<Self>(Some(&OPTION), [(0, u32::describe()), variant(0, None), variant(1, Some(T::describe()))])
+        let variant = |k: usize, field: Option<Type>| {
+            (0, record::<()>(Some(&OPTION.variants[k].0), field.map(|ty| (0, ty))))
+        };
+        record::<Self>(
+            Some(&OPTION),
+            [(0, u32::describe()), variant(0, None), variant(1, Some(T::describe()))],
+        )
     }
 
     fn push<'a>(&'a self, args: &mut Arguments<'a>) {

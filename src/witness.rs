@@ -59,7 +59,11 @@ pub fn tie<T>(_: PhantomData<T>, value: T) -> (T,) {
 }
 
 /// A body in the kernel language.
-pub fn source<const N: usize>(file: &'static str, text: &'static str, witnesses: [Witness; N]) -> Body {
+pub fn source<const N: usize>(
+    file: &'static str,
+    text: &'static str,
+    witnesses: [Witness; N],
+) -> Body {
     Body::Source(Definition { file, text, witnesses: witnesses.into() })
 }
 
@@ -95,7 +99,10 @@ pub fn callee<F: Thunk>(_: PhantomData<F>) -> Witness {
 ///
 /// A plain function can hide an imported `#[func]` without hiding its twin. The two then have
 /// different paths.
-pub fn free_callee<Function, Twin, F: Thunk>(_: PhantomData<Function>, _: Call<Twin, F>) -> Witness {
+pub fn free_callee<Function, Twin, F: Thunk>(
+    _: PhantomData<Function>,
+    _: Call<Twin, F>,
+) -> Witness {
     let generics = type_name::<Function>().strip_prefix(type_name::<Twin>());
     match generics.is_some_and(|generics| generics.is_empty() || generics.starts_with('<')) {
         true => Witness::Callee(F::body),
@@ -124,14 +131,22 @@ macro_rules! has_twin {
 has_twin!(() (A) (A B) (A B C) (A B C D));
 
 /// The witness of a method that is named as a value.
-pub fn method_callee<F: HasTwin<Twin, Parameters>, Twin, Parameters>(_: PhantomData<F>, _: Twin) -> Witness {
+pub fn method_callee<F: HasTwin<Twin, Parameters>, Twin, Parameters>(
+    _: PhantomData<F>,
+    _: Twin,
+) -> Witness {
     Witness::Callee(F::Body::body)
 }
 
 /// Given what a method's name means on a type and in a trait, and the same for its twin, the path of
 /// the type's own method if that hides the trait's and has no twin.
-pub fn hider<Own, Trait, OwnTwin, TraitTwin>(_: (Own, Trait), _: (OwnTwin, TraitTwin)) -> Option<&'static str> {
-    (type_name::<Own>() != type_name::<Trait>() && type_name::<OwnTwin>() == type_name::<TraitTwin>()).then(type_name::<Own>)
+pub fn hider<Own, Trait, OwnTwin, TraitTwin>(
+    _: (Own, Trait),
+    _: (OwnTwin, TraitTwin),
+) -> Option<&'static str> {
+    (type_name::<Own>() != type_name::<Trait>()
+        && type_name::<OwnTwin>() == type_name::<TraitTwin>())
+    .then(type_name::<Own>)
 }
 
 /// What [`function!`](crate::function) gives.
@@ -190,7 +205,10 @@ macro_rules! fall_back {
 fall_back!(Iterable<T>, AllValues<'_, T>);
 
 /// The slots of values that a message can show.
-#[diagnostic::on_unimplemented(message = "a kernel cannot show a `{Self}`", note = "show numbers, or arrays, tuples and structs of them")]
+#[diagnostic::on_unimplemented(
+    message = "a kernel cannot show a `{Self}`",
+    note = "show numbers, or arrays, tuples and structs of them"
+)]
 pub trait Shown {
     /// The values.
     type Rebuilt;
@@ -205,9 +223,17 @@ impl<T: Value> Shown for PhantomData<T> {
     fn rebuild(scalars: &mut std::slice::Iter<Const>) -> T {
         let mut value = MaybeUninit::<T>::zeroed();
         for (leaf, scalar) in T::describe().element().leaves.into_iter().zip(scalars) {
-            let bits = Const::from_bits(leaf.ty.computed(), scalar.bits()).to_memory(leaf.ty).to_le_bytes();
+            let bits = Const::from_bits(leaf.ty.computed(), scalar.bits())
+                .to_memory(leaf.ty)
+                .to_le_bytes();
             // SAFETY: the leaf lies in the value.
-            unsafe { value.as_mut_ptr().cast::<u8>().add(leaf.offset).copy_from(bits.as_ptr(), leaf.ty.bytes()) };
+            unsafe {
+                value
+                    .as_mut_ptr()
+                    .cast::<u8>()
+                    .add(leaf.offset)
+                    .copy_from(bits.as_ptr(), leaf.ty.bytes())
+            };
         }
         // SAFETY: each leaf is zero or a constant of its type, and any such leaves make a value.
         unsafe { value.assume_init() }
@@ -229,6 +255,9 @@ impl<Earlier: Shown, Last: Shown> Shown for (Earlier, Last) {
 }
 
 /// The witness of a message, from the slots of its values as nested pairs.
-pub fn format<Slots: Shown<Rebuilt: 'static> + 'static>(_: Slots, format: fn(Slots::Rebuilt) -> String) -> Witness {
+pub fn format<Slots: Shown<Rebuilt: 'static> + 'static>(
+    _: Slots,
+    format: fn(Slots::Rebuilt) -> String,
+) -> Witness {
     Witness::Format(Arc::new(move |scalars| format(Slots::rebuild(&mut scalars.iter()))))
 }

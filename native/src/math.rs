@@ -7,6 +7,15 @@ pub type Single = extern "C" fn(f32, f32) -> f32;
 /// The signature of every `f64` routine. Functions of one argument ignore the second.
 pub type Double = extern "C" fn(f64, f64) -> f64;
 
+mod routines {
+    pub use libm::*;
+
+    /// `libm`'s takes a large negative number for a positive one.
+    pub fn acosh(x: f64) -> f64 {
+        if x < 1.0 { f64::NAN } else { libm::acosh(x) }
+    }
+}
+
 macro_rules! math_functions {
     ($($variant:ident $name:literal = $routine:ident($($arg:ident),+);)*) => {
         /// A transcendental function.
@@ -40,7 +49,7 @@ macro_rules! math_functions {
                     $(Self::$variant => {
                         extern "C" fn routine(x: f32, y: f32) -> f32 {
                             let [$($arg,)+ ..] = [f64::from(x), f64::from(y)];
-                            libm::$routine($($arg),+) as f32
+                            routines::$routine($($arg),+) as f32
                         }
                         routine
                     })*
@@ -53,7 +62,7 @@ macro_rules! math_functions {
                     $(Self::$variant => {
                         extern "C" fn routine(x: f64, y: f64) -> f64 {
                             let [$($arg,)+ ..] = [x, y];
-                            libm::$routine($($arg),+)
+                            routines::$routine($($arg),+)
                         }
                         routine
                     })*

@@ -75,7 +75,10 @@ impl<T: Value> Array<T> {
     #[track_caller]
     pub fn iter(&self) -> std::slice::Iter<'_, T> {
         // SAFETY: there are that many valid elements, and nothing writes a borrowed array.
-        unsafe { std::slice::from_raw_parts(index::or_panic(self.raw.host_address()).cast(), self.len()) }.iter()
+        unsafe {
+            std::slice::from_raw_parts(index::or_panic(self.raw.host_address()).cast(), self.len())
+        }
+        .iter()
     }
 }
 

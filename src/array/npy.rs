@@ -33,8 +33,8 @@ impl Block {
             .enumerate()
             .all(|(k, leaf)| leaf.ty == scalar && leaf.offset == k * scalar.bytes());
         if scalar == Scalar::BF16 {
- return Err(invalid("NumPy has no bf16; convert it to `f32`"));
- }
+            return Err(invalid("NumPy has no bf16; convert it to `f32`"));
+        }
         if !is_packed || leaves.len() * scalar.bytes() != size_of::<T>() {
             let name = type_name::<T>();
             return Err(invalid(format!(
@@ -60,8 +60,10 @@ fn block_shape(ty: &Type) -> Vec<u64> {
     match ty {
         Type::Scalar(_) => Vec::new(),
         Type::List(item, len) => [vec![*len as u64], block_shape(item)].concat(),
-        Type::Record(record) if record.names.is_some_and(|it| matches!(it.kind, RecordKind::Components)) => {
- block_shape(&record.fields[0].1)
+        Type::Record(record)
+            if record.names.is_some_and(|it| matches!(it.kind, RecordKind::Components)) =>
+        {
+            block_shape(&record.fields[0].1)
         }
         _ => vec![ty.element().leaves.len() as u64],
     }

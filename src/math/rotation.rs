@@ -20,7 +20,10 @@ impl<T: Float> Quaternion<T> {
         let square = v.length_squared();
         let (scale, cos) = if square < T::from_f64(0.01) {
             (
-                series(square, [0.5, -1.0 / 48.0, 1.0 / 3840.0, -1.0 / 645_120.0, 1.0 / 185_794_560.0]),
+                series(
+                    square,
+                    [0.5, -1.0 / 48.0, 1.0 / 3840.0, -1.0 / 645_120.0, 1.0 / 185_794_560.0],
+                ),
                 series(square, [1.0, -1.0 / 8.0, 1.0 / 384.0, -1.0 / 46080.0, 1.0 / 10_321_920.0]),
             )
         } else {
@@ -62,7 +65,8 @@ impl<T: Float> Quaternion<T> {
     /// The rotation by each of `angles` in turn, about the fixed axes with these numbers. Roll, pitch
     /// and yaw are `[0, 1, 2]`.
     pub fn from_euler(axes: [usize; 3], angles: Vector<T, 3>) -> Self {
-        let turn = |k: usize| Self::from_axis_angle(Matrix::<T, 3, 3>::IDENTITY[axes[k]], angles[k]);
+        let turn =
+            |k: usize| Self::from_axis_angle(Matrix::<T, 3, 3>::IDENTITY[axes[k]], angles[k]);
         turn(2) * turn(1) * turn(0)
     }
 
@@ -78,9 +82,15 @@ impl<T: Float> Quaternion<T> {
         }
         let (mean, spread) = (b.atan2(a), d.atan2(c));
         let tilt = T::from_f64(2.0) * Vector([c, d]).length().atan2(Vector([a, b]).length());
-        let wrap = |angle: T| if angle.abs() > T::PI { angle - (T::PI + T::PI).copysign(angle) } else { angle };
+        let wrap = |angle: T| {
+            if angle.abs() > T::PI { angle - (T::PI + T::PI).copysign(angle) } else { angle }
+        };
         let (first, third) = (wrap(mean - spread), wrap(mean + spread));
-        Vector(if i == last { [first, tilt, third] } else { [first, tilt - T::PI * T::from_f64(0.5), third * sign] })
+        Vector(if i == last {
+            [first, tilt, third]
+        } else {
+            [first, tilt - T::PI * T::from_f64(0.5), third * sign]
+        })
     }
 
     /// The unit quaternion of a rotation matrix.

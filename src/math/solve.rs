@@ -10,7 +10,8 @@ impl<T: Signed, const N: usize> Matrix<T, N, N> {
         if N <= 4 {
             return self[0].dot(self.small_adjugate().col(0));
         }
-        let (determinant, is_integer) = (determinant(self.cast::<f64>()), T::from_f64(0.5) == T::ZERO);
+        let (determinant, is_integer) =
+            (determinant(self.cast::<f64>()), T::from_f64(0.5) == T::ZERO);
         T::from_f64(if is_integer { determinant.round() } else { determinant })
     }
 
@@ -28,7 +29,11 @@ impl<T: Signed, const N: usize> Matrix<T, N, N> {
 impl<T: Float, const N: usize> Matrix<T, N, N> {
     /// The inverse. That of a singular matrix is not finite.
     pub fn inverse(self) -> Self {
-        if N <= 4 { self.small_adjugate() * self.determinant().recip() } else { self.solve_many(Self::IDENTITY) }
+        if N <= 4 {
+            self.small_adjugate() * self.determinant().recip()
+        } else {
+            self.solve_many(Self::IDENTITY)
+        }
     }
 
     /// The `x` for which `self * x` is `b`, by LU decomposition with partial pivoting.
@@ -74,7 +79,10 @@ impl<T: Float, const N: usize> Matrix<T, N, N> {
 
 /// Solves with an upper triangular matrix.
 #[func]
-pub(super) fn substitute<T: Float, const N: usize, const C: usize>(upper: Matrix<T, N, N>, mut b: Matrix<T, N, C>) -> Matrix<T, N, C> {
+pub(super) fn substitute<T: Float, const N: usize, const C: usize>(
+    upper: Matrix<T, N, N>,
+    mut b: Matrix<T, N, C>,
+) -> Matrix<T, N, C> {
     for r in (0..N).rev() {
         for k in r + 1..N {
             b[r] -= b[k] * upper[[r, k]];
@@ -86,7 +94,10 @@ pub(super) fn substitute<T: Float, const N: usize, const C: usize>(upper: Matrix
 
 /// Makes `a` upper triangular, doing the same to `b`. Returns the sign of the exchanges of rows.
 #[func]
-fn eliminate<T: Float, const N: usize, const C: usize>(a: &mut Matrix<T, N, N>, b: &mut Matrix<T, N, C>) -> T {
+fn eliminate<T: Float, const N: usize, const C: usize>(
+    a: &mut Matrix<T, N, N>,
+    b: &mut Matrix<T, N, C>,
+) -> T {
     let mut sign = T::ONE;
     for k in 0..N {
         for r in k + 1..N {
@@ -107,13 +118,15 @@ fn eliminate<T: Float, const N: usize, const C: usize>(a: &mut Matrix<T, N, N>, 
 #[func(derivative = determinant_slope)]
 fn determinant<const N: usize>(mut a: Matrix<f64, N, N>) -> f64 {
     let mut nothing = Matrix::<f64, N, 0>::ZERO;
- eliminate(&mut a, &mut nothing) * a.diagonal().element_product()
+    eliminate(&mut a, &mut nothing) * a.diagonal().element_product()
 }
 
 /// Singular values give the cofactors of a singular matrix too, which elimination does not.
 #[func]
 fn determinant_slope<const N: usize>(a: Matrix<f64, N, N>, _: f64, da: Matrix<f64, N, N>) -> f64 {
     let (u, values, v) = a.signed_svd();
-    let others = Vector::from_fn(|k| Vector::<f64, N>::from_fn(|j| if j == k { 1.0 } else { values[j] }).element_product());
+    let others = Vector::from_fn(|k| {
+        Vector::<f64, N>::from_fn(|j| if j == k { 1.0 } else { values[j] }).element_product()
+    });
     (u * Matrix::from_diagonal(others) * v.transpose()).ddot(da)
 }

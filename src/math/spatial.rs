@@ -55,7 +55,10 @@ impl<T: Float> Transform<T> {
     /// `twist`, in the frame that this transform leads to.
     pub fn transform_twist(self, twist: Vector<T, 6>) -> Vector<T, 6> {
         let angular = self.rotation * twist.angular();
-        Vector::from_parts(angular, self.rotation * twist.linear() + self.translation.cross(angular))
+        Vector::from_parts(
+            angular,
+            self.rotation * twist.linear() + self.translation.cross(angular),
+        )
     }
 
     /// The same for a wrench.

@@ -88,7 +88,9 @@ impl<T: Float, const N: usize> Square<T, N> {
 
     /// The mean of the matrix and its transpose.
     pub fn symmetric_part(self) -> Self {
-        Self::from_fn(|r, c| if r == c { self[[r, c]] } else { (self[[r, c]] + self[[c, r]]) * T::from_f64(0.5) })
+        Self::from_fn(|r, c| {
+            if r == c { self[[r, c]] } else { (self[[r, c]] + self[[c, r]]) * T::from_f64(0.5) }
+        })
     }
 }
 
@@ -127,11 +129,18 @@ fn rotate_to_triangle<T: Float, const R: usize, const C: usize>(a: Matrix<T, R, 
             turns.turn_rows(c, r, turn);
         }
     }
-    (turns.transpose().resize(), Matrix::from_fn(|r, c| if r <= c { upper[[r, c]] * scale } else { T::ZERO }))
+    (
+        turns.transpose().resize(),
+        Matrix::from_fn(|r, c| if r <= c { upper[[r, c]] * scale } else { T::ZERO }),
+    )
 }
 
 #[func]
-fn qr_slope<T: Float, const R: usize, const C: usize>(_: Matrix<T, R, C>, (q, r): Qr<T, R, C>, da: Matrix<T, R, C>) -> Qr<T, R, C> {
+fn qr_slope<T: Float, const R: usize, const C: usize>(
+    _: Matrix<T, R, C>,
+    (q, r): Qr<T, R, C>,
+    da: Matrix<T, R, C>,
+) -> Qr<T, R, C> {
     let moved = da * substitute(r, Matrix::IDENTITY);
     let within = q.transpose() * moved;
     let upper = Matrix::from_fn(|j, k| match () {
@@ -154,7 +163,13 @@ fn symmetric_eigen<T: Float, const N: usize>(a: Square<T, N>) -> Eigen<T, N> {
                 a.turn_rows(p, q, turn);
                 a = a.transpose();
                 a.turn_rows(p, q, turn);
-                a = Matrix::from_fn(|r, c| if (r, c) == (p, q) || (r, c) == (q, p) { T::ZERO } else { a[[r.min(c), r.max(c)]] });
+                a = Matrix::from_fn(|r, c| {
+                    if (r, c) == (p, q) || (r, c) == (q, p) {
+                        T::ZERO
+                    } else {
+                        a[[r.min(c), r.max(c)]]
+                    }
+                });
                 rows.turn_rows(p, q, turn);
             }
         }
@@ -180,9 +195,15 @@ fn symmetric_eigen<T: Float, const N: usize>(a: Square<T, N>) -> Eigen<T, N> {
 }
 
 #[func]
-fn eigen_slope<T: Float, const N: usize>(_: Square<T, N>, (values, v): Eigen<T, N>, da: Square<T, N>) -> Eigen<T, N> {
+fn eigen_slope<T: Float, const N: usize>(
+    _: Square<T, N>,
+    (values, v): Eigen<T, N>,
+    da: Square<T, N>,
+) -> Eigen<T, N> {
     let (within, scale) = (v.transpose() * da * v, values.abs().max_element());
-    let turn = Matrix::from_fn(|j, k| if j == k { T::ZERO } else { within[[j, k]] * recip_or_zero(values[k] - values[j], scale) });
+    let turn = Matrix::from_fn(|j, k| {
+        if j == k { T::ZERO } else { within[[j, k]] * recip_or_zero(values[k] - values[j], scale) }
+    });
     (within.diagonal(), v * turn)
 }
 
@@ -195,8 +216,10 @@ fn signed_svd<T: Float, const R: usize, const C: usize>(a: Matrix<T, R, C>) -> S
         let mut is_orthogonal = true;
         for p in 0..C {
             for q in p + 1..C {
-                let (first, second, off) = (cols[p].length_squared(), cols[q].length_squared(), cols[p].dot(cols[q]));
-                is_orthogonal &= off * off <= first.max(second) * (T::EPSILON * T::EPSILON * T::from_f64(16.0));
+                let (first, second, off) =
+                    (cols[p].length_squared(), cols[q].length_squared(), cols[p].dot(cols[q]));
+                is_orthogonal &=
+                    off * off <= first.max(second) * (T::EPSILON * T::EPSILON * T::from_f64(16.0));
                 let turn = jacobi_turn(first, second, off);
                 cols.turn_rows(p, q, turn);
                 rows.turn_rows(p, q, turn);
@@ -224,19 +247,26 @@ fn signed_svd<T: Float, const R: usize, const C: usize>(a: Matrix<T, R, C>) -> S
 }
 
 #[func]
-fn svd_slope<T: Float, const R: usize, const C: usize>(_: Matrix<T, R, C>, (u, values, v): Svd<T, R, C>, da: Matrix<T, R, C>) -> Svd<T, R, C> {
+fn svd_slope<T: Float, const R: usize, const C: usize>(
+    _: Matrix<T, R, C>,
+    (u, values, v): Svd<T, R, C>,
+    da: Matrix<T, R, C>,
+) -> Svd<T, R, C> {
     let (moved, half) = (da * v, T::from_f64(0.5));
     let (within, scale) = (u.transpose() * moved, values[0].abs());
     let turn = |sign: T| {
         Matrix::from_fn(|j, k| {
-            let stretch = (within[[j, k]] + within[[k, j]]) * (half * recip_or_zero(values[k] - values[j], scale));
-            let spin = (within[[j, k]] - within[[k, j]]) * (half * recip_or_zero(values[k] + values[j], scale));
+            let stretch = (within[[j, k]] + within[[k, j]])
+                * (half * recip_or_zero(values[k] - values[j], scale));
+            let spin = (within[[j, k]] - within[[k, j]])
+                * (half * recip_or_zero(values[k] + values[j], scale));
             if j == k { T::ZERO } else { stretch + sign * spin }
         })
     };
     let mut du = u * turn(T::ONE);
     if R > C {
-        du += (moved - u * within) * Matrix::from_diagonal(values.map(|value| recip_or_zero(value, scale)));
+        du += (moved - u * within)
+            * Matrix::from_diagonal(values.map(|value| recip_or_zero(value, scale)));
     }
     (du, within.diagonal(), v * turn(-T::ONE))
 }
@@ -252,27 +282,40 @@ fn map_spectrum<T: Float, const R: usize, const C: usize>(
     (u, values, v): Svd<T, R, C>,
     change: impl Fn(T) -> T,
 ) -> Matrix<T, R, C> {
-    let (changed, half, scale) = (values.map(&change), T::from_f64(0.5), values.abs().max_element());
+    let (changed, half, scale) =
+        (values.map(&change), T::from_f64(0.5), values.abs().max_element());
     let closeness = T::EPSILON.cbrt();
     let respond = |motion: T, (x, fx): (T, T), (y, fy): (T, T), at: T| {
         let is_close = (x - y).abs() <= closeness * x.abs().max(y.abs()).max(closeness * scale);
-        if is_close { change(at + motion) - change(at) } else { motion * detach((fx - fy) / (x - y)) }
+        if is_close {
+            change(at + motion) - change(at)
+        } else {
+            motion * detach((fx - fy) / (x - y))
+        }
     };
     let moved = with_derivative_of(Matrix::ZERO, a) * v;
     let within = u.transpose() * moved;
     let mut model = Matrix::from_diagonal(Vector::from_fn(|k| change(values[k] + within[[k, k]])));
     for j in 0..C {
         for k in j + 1..C {
-            let (own, other, middle) = ((values[j], changed[j]), (values[k], changed[k]), (values[j] + values[k]) * half);
+            let (own, other, middle) =
+                ((values[j], changed[j]), (values[k], changed[k]), (values[j] + values[k]) * half);
             let stretch = respond((within[[j, k]] + within[[k, j]]) * half, own, other, middle);
-            let spin = respond((within[[j, k]] - within[[k, j]]) * half, own, (-other.0, -other.1), values[j]);
+            let spin = respond(
+                (within[[j, k]] - within[[k, j]]) * half,
+                own,
+                (-other.0, -other.1),
+                values[j],
+            );
             (model[[j, k]], model[[k, j]]) = (stretch + spin, stretch - spin);
         }
     }
     let mut model = u * model;
     if R > C {
         let outside = moved - u * within;
-        model += Matrix::from_fn(|r, c| respond(outside[[r, c]], (values[c], changed[c]), (T::ZERO, T::ZERO), values[c]));
+        model += Matrix::from_fn(|r, c| {
+            respond(outside[[r, c]], (values[c], changed[c]), (T::ZERO, T::ZERO), values[c])
+        });
     }
     let value = Matrix::<T, R, C>::from_fn(|r, c| u[[r, c]] * changed[c]);
     with_derivative_of(value * v.transpose(), model * v.transpose())

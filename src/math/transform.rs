@@ -70,7 +70,11 @@ impl<T: Float> Mul for Transform<T> {
 #[func]
 impl<T: Float> Matrix<T, 4, 4> {
     /// The matrix that scales along each axis, then rotates, and then translates.
-    pub fn from_scale_rotation_translation(scale: Vector<T, 3>, rotation: Quaternion<T>, translation: Vector<T, 3>) -> Self {
+    pub fn from_scale_rotation_translation(
+        scale: Vector<T, 3>,
+        rotation: Quaternion<T>,
+        translation: Vector<T, 3>,
+    ) -> Self {
         let turn = Matrix::from_quat(rotation);
         let mut matrix: Self = Matrix::<T, 3, 3>::from_fn(|r, c| turn[[r, c]] * scale[c]).resize();
         matrix.set_col(3, translation.extend(T::ONE));
@@ -82,7 +86,11 @@ impl<T: Float> Matrix<T, 4, 4> {
         let linear = self.resize::<3, 3>();
         let mut scale = Vector::<T, 3>::from_fn(|c| linear.col(c).length());
         scale.x = scale.x.copysign(linear.determinant());
-        (scale, Quaternion::from_mat3(Matrix::from_fn(|r, c| linear[[r, c]] / scale[c])), self.col(3).truncate())
+        (
+            scale,
+            Quaternion::from_mat3(Matrix::from_fn(|r, c| linear[[r, c]] / scale[c])),
+            self.col(3).truncate(),
+        )
     }
 
     /// `point`, moved by an affine matrix.

@@ -194,7 +194,11 @@ impl<T: Float, const N: usize> Vector<T, N> {
     /// Half the squared length up to a length of `delta`, and from there on a straight line.
     pub fn huber(self, delta: T) -> T {
         let (squared, half) = (self.length_squared(), T::from_f64(0.5));
-        if squared <= delta * delta { half * squared } else { delta * (self.length() - half * delta) }
+        if squared <= delta * delta {
+            half * squared
+        } else {
+            delta * (self.length() - half * delta)
+        }
     }
 
     /// `sqrt(length² + delta²)`, which is smooth at zero.

@@ -34,7 +34,9 @@ fn scalar_type<T: Value>() -> ScalarType {
 /// `prim`, with its result rounded to `T`.
 fn rounded<T: Value>(prim: Prim) -> Intrinsic {
     match (scalar_type::<T>(), prim) {
-        (half, Prim::Cast(_)) if half.is_half() => Intrinsic::Rounded(Prim::Cast(ScalarType::F32), half),
+        (half, Prim::Cast(_)) if half.is_half() => {
+            Intrinsic::Rounded(Prim::Cast(ScalarType::F32), half)
+        }
         (half, _) if half.is_half() => Intrinsic::Rounded(prim, half),
         _ => Intrinsic::Prim(prim),
     }

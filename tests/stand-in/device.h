@@ -15,13 +15,17 @@ void* memcpy(void*, const void*, unsigned long) noexcept;
 #define UNARY(name) double name(double) noexcept; float name##f(float) noexcept;
 #define BINARY(name) double name(double, double) noexcept; float name##f(float, float) noexcept;
 UNARY(fabs) UNARY(sqrt) UNARY(floor) UNARY(ceil) UNARY(trunc) UNARY(rint) UNARY(exp) UNARY(exp2)
-UNARY(expm1) UNARY(log) UNARY(log2) UNARY(log10) UNARY(log1p) UNARY(cbrt) UNARY(sin) UNARY(cos)
+UNARY(expm1) UNARY(log) UNARY(log2) UNARY(log10) UNARY(log1p) UNARY(sin) UNARY(cos)
 UNARY(tan) UNARY(asin) UNARY(acos) UNARY(atan) UNARY(sinh) UNARY(cosh) UNARY(tanh) UNARY(asinh)
 UNARY(erf) UNARY(erfc)
 UNARY(acosh) UNARY(atanh) BINARY(copysign) BINARY(atan2) BINARY(hypot) BINARY(pow) BINARY(fmod)
 double fma(double, double, double) noexcept;
 float fmaf(float, float, float) noexcept;
+long double cbrtl(long double) noexcept;
 }
+
+// The C library's own is less accurate than CUDA's.
+inline double cbrt(double x) { return cbrtl(x); }
 
 namespace stand_in {
 

@@ -25,7 +25,9 @@ fn bitwise<T: Integer>(a: &mut Array<T>) {
 }
 
 fn check_arithmetic<T: Scalar>() -> Result<()> {
-    let numbers = |array: &Array<T>| Result::<Vec<_>>::Ok(array.to_vec()?.into_iter().map(T::to_f64).collect());
+    let numbers = |array: &Array<T>| {
+        Result::<Vec<_>>::Ok(array.to_vec()?.into_iter().map(T::to_f64).collect())
+    };
     let x: Vec<_> = (0..70).map(|k| T::from_f64(f64::from(k * 37 % 70 + 11))).collect();
     let (mut a, mut olds) = (Array::full(6, T::from_f64(50.0))?, zeros(70));
     launch(70, arithmetic(&array(&x), &mut a, &mut olds))?;
@@ -45,8 +47,20 @@ fn check_both<T: Integer>() -> Result<()> {
 
 #[test]
 fn every_type_has_its_atomics() {
-    let integers = [check_both::<i8>, check_both::<u16>, check_both::<i32>, check_both::<u32>, check_both::<i64>, check_both::<usize>];
-    let floats = [check_arithmetic::<f16>, check_arithmetic::<bf16>, check_arithmetic::<f32>, check_arithmetic::<f64>];
+    let integers = [
+        check_both::<i8>,
+        check_both::<u16>,
+        check_both::<i32>,
+        check_both::<u32>,
+        check_both::<i64>,
+        check_both::<usize>,
+    ];
+    let floats = [
+        check_arithmetic::<f16>,
+        check_arithmetic::<bf16>,
+        check_arithmetic::<f32>,
+        check_arithmetic::<f64>,
+    ];
     integers.iter().chain(&floats).for_each(|check| check().unwrap());
 }
 
@@ -70,10 +84,15 @@ fn one_of_the_values_that_are_left_gets_the_gradient() {
     fn greatest(x: &Array<f64>, y: &mut Array<f64>) {
         y.atomic_max(tid() / 3, x[tid()] * x[tid()]);
     }
-    let (x, start) = (input(&[2.0, 1.0, 2.0, 1.0, 3.0, 2.0, 1.0, 1.0, 1.0]), input(&[0.0, 5.0, 5.0]));
+    let (x, start) =
+        (input(&[2.0, 1.0, 2.0, 1.0, 3.0, 2.0, 1.0, 1.0, 1.0]), input(&[0.0, 5.0, 5.0]));
     let mut y = start.clone();
-    let (sum, gradient) = sum_and_gradient(&[&x, &start], || launch(9, greatest(&x, &mut y)).map(|()| y));
-    assert_eq!((sum, gradient[0] + gradient[2], gradient[0] * gradient[2], gradient[1]), (18.0, 4.0, 0.0, 0.0));
+    let (sum, gradient) =
+        sum_and_gradient(&[&x, &start], || launch(9, greatest(&x, &mut y)).map(|()| y));
+    assert_eq!(
+        (sum, gradient[0] + gradient[2], gradient[0] * gradient[2], gradient[1]),
+        (18.0, 4.0, 0.0, 0.0)
+    );
     assert_eq!(gradient[3..], [0.0, 6.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0]);
 }
 
@@ -88,7 +107,10 @@ fn an_exchange_passes_on_the_gradient_of_whatever_it_left() {
     let x = input(&values);
     let (_, gradient) = sum_and_gradient(&[&x], || launch(3, race(&x, &mut y)).map(|()| y.clone()));
     let left = y.to_vec().unwrap();
-    assert_eq!(gradient, values.map(|x| f64::from(x == left[0]) + 10.0 * f64::from(10.0 * x == left[1])));
+    assert_eq!(
+        gradient,
+        values.map(|x| f64::from(x == left[0]) + 10.0 * f64::from(10.0 * x == left[1]))
+    );
 }
 
 #[test]
@@ -104,9 +126,15 @@ fn slots_from_a_counter_are_not_drawn_again() {
     }
     for copies in [1, 30] {
         let (x, mut kept, n) = (input(&[0.5, -1.0, 1.5, 2.0]), zeros(3 * copies), copies as f64);
-        let (sum, gradient) = sum_and_gradient(&[&x], || launch(4, compact(&x, copies, &mut zeros(1), &mut kept)).map(|()| kept));
+        let (sum, gradient) = sum_and_gradient(&[&x], || {
+            launch(4, compact(&x, copies, &mut zeros(1), &mut kept)).map(|()| kept)
+        });
         assert_close(&[sum], &[n * 2.38621795203], 1e-9);
-        assert_close(&gradient, &[0.87758256189, 0.0, 0.0707372016677, -0.416146836547].map(|slope| n * slope), 1e-9);
+        assert_close(
+            &gradient,
+            &[0.87758256189, 0.0, 0.0707372016677, -0.416146836547].map(|slope| n * slope),
+            1e-9,
+        );
     }
 }
 
@@ -119,6 +147,8 @@ fn an_old_value_has_a_derivative_only_if_the_element_is_the_threads_own() {
     let (x, mut y) = (input(&[2.0, 3.0]), zeros(2));
     let refused = Tape::new().record(|| launch(2, running::<false>(&x, &mut x.clone(), &mut y)));
     assert_error(refused, &["order of the threads", "atomics.rs"]);
-    let found = sum_and_gradient(&[&x], || launch(2, running::<true>(&x, &mut x.clone(), &mut y)).map(|()| y));
+    let found = sum_and_gradient(&[&x], || {
+        launch(2, running::<true>(&x, &mut x.clone(), &mut y)).map(|()| y)
+    });
     assert_eq!(found, (13.0, vec![4.0, 6.0]));
 }

@@ -23,7 +23,10 @@ fn a_race_that_can_be_proved_is_refused() -> Result<()> {
         x[tid()] += x[0];
     }
     let mut x = array(&[1.0, 2.0, 3.0, 4.0, 5.0, 6.0]);
-    assert_error(launch(3, shift(1, &mut x)), &["a race", "thread [2]", "reads `x[2]`", "thread [1] writes", "debugging.rs"]);
+    assert_error(
+        launch(3, shift(1, &mut x)),
+        &["a race", "thread [2]", "reads `x[2]`", "thread [1] writes", "debugging.rs"],
+    );
     assert_error(launch([2, 2], last_wins(&mut x)), &["a race", "thread [0, 1]"]);
     assert_error(launch(6, normalise(&mut x)), &["a race"]);
     assert_eq!(x.to_vec()?, [1.0, 2.0, 3.0, 4.0, 5.0, 6.0]);
@@ -42,7 +45,10 @@ fn the_debug_device_finds_the_other_races() {
     }
     with_device(Device::debug(), || {
         launch(3, scatter(&array(&[2, 0, 1]), &mut zeros(3))).unwrap();
-        assert_error(launch(3, scatter(&array(&[2, 0, 2]), &mut zeros(3))), &["a race", "thread [2]", "`y[2]`", "thread [0]"]);
+        assert_error(
+            launch(3, scatter(&array(&[2, 0, 2]), &mut zeros(3))),
+            &["a race", "thread [2]", "`y[2]`", "thread [0]"],
+        );
     });
 }
 
@@ -56,7 +62,10 @@ fn the_debug_device_says_where_a_nan_arose() {
     }
     with_device(Device::debug(), || {
         let place = format!("debugging.rs:{LINE}, thread [1]");
-        assert_error(launch(2, roots(&array(&[1.0, -4.0]), &mut zeros(2))), &[&place, "NaN", "sqrt(-4.0)", "`y[1]`"]);
+        assert_error(
+            launch(2, roots(&array(&[1.0, -4.0]), &mut zeros(2))),
+            &[&place, "NaN", "sqrt(-4.0)", "`y[1]`"],
+        );
     });
 
     #[wp::kernel]
@@ -128,7 +137,8 @@ fn each_print_appears_once() {
     let mut command = std::process::Command::new(std::env::current_exe().unwrap());
     let output = command.args(["--ignored", "--nocapture", "debugging::printer"]).output().unwrap();
     let text = String::from_utf8(output.stdout).unwrap();
-    let mut said: Vec<_> = text.lines().filter_map(|line| Some(line.split_once("said ")?.1)).collect();
+    let mut said: Vec<_> =
+        text.lines().filter_map(|line| Some(line.split_once("said ")?.1)).collect();
     said.sort();
     assert_eq!(said, ["1: (false, [7, 7]) 0.2", "5: (true, [7, 7]) 0.2", "9: (true, [7, 7]) 0.2"]);
 }

@@ -3,7 +3,10 @@
 use wp::prelude::*;
 use wp::{Result, launch, tid};
 
-use crate::support::{agrees_with_rustc, array, assert_close, assert_error, has_right_gradient, input, points, sum_and_gradient, zeros};
+use crate::support::{
+    agrees_with_rustc, array, assert_close, assert_error, has_right_gradient, input, points,
+    sum_and_gradient, zeros,
+};
 
 #[wp::func]
 fn twice(f: impl Fn(f64) -> f64, x: f64) -> f64 {
@@ -123,7 +126,9 @@ fn structs_bundle_arrays_and_iterate() {
     let mut matrix = Sparse { starts: array(&[0, 3, 3, 4]), entries, scale: 2.0 };
     launch(4, double(&mut matrix)).unwrap();
     let (x, mut y) = (input(&[10.0, 100.0]), zeros(3));
-    let found = sum_and_gradient(&[&x], || launch(3, multiply(&matrix, Ends { from: &x, to: &mut y })).map(|()| y));
+    let found = sum_and_gradient(&[&x], || {
+        launch(3, multiply(&matrix, Ends { from: &x, to: &mut y })).map(|()| y)
+    });
     assert_eq!(found, (2441.0, vec![4.0, 24.0]));
 }
 
@@ -193,7 +198,8 @@ fn root_slope(x: f64, n: i32, root: f64, dx: f64, _: i32) -> f64 {
 
 #[test]
 fn a_custom_derivative_replaces_that_of_the_body() {
-    has_right_gradient!(points(), |[a, b]: [f64; 2]| nth_root(a + 2.0, 3) * nth_root(b * a + 2.0, 2));
+    has_right_gradient!(points(), |[a, b]: [f64; 2]| nth_root(a + 2.0, 3)
+        * nth_root(b * a + 2.0, 2));
 
     #[wp::kernel]
     fn cut(x: &Array<f64>, y: &mut Array<f64>) {

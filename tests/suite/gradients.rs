@@ -55,6 +55,50 @@ case!(a_long_recurrence(x = X, n = 100, y[3]) {
     y[tid()] = s;
 } => 0.501591565561, [0.0328333201911, 0.000267906000946, -0.00219133978379]);
 
+case!(a_short_recurrence(x = X, n = 5, y[3]) {
+    let mut s = x[tid()];
+    for _ in 0..n { s = s.sin(); }
+    y[tid()] = s;
+} => 1.65087550709, [0.571903096338, 0.0146663190024, -0.108624247179]);
+
+case!(a_recurrence_of_sixteen_steps(x = X, _ = 0, y[3]) {
+    let mut s = x[tid()];
+    for _ in 0..16 { s = s.sin(); }
+    y[tid()] = s;
+} => 1.10972209337, [0.264301109457, 0.00347905667706, -0.0275493708429]);
+
+case!(an_early_return(x = X, _ = 0, y[3]) {
+    let f = |v: f64| { if v < 1.0 { return v * v; } v.sin() };
+    y[tid()] = f(x[tid()]);
+} => 2.15679241343, [1.0, 0.0707372016677, -0.416146836547]);
+
+case!(an_overwritten_field(x = X, _ = 0, y[3]) {
+    #[derive(wp::Value)]
+    struct Pair { a: f64, b: f64 }
+    let mut p = Pair { a: x[tid()], b: x[tid()].sin() };
+    p.a *= p.b;
+    y[tid()] = p.a * p.a;
+} => 5.60349101217, [0.440216593268, 3.30250876304, 0.280077260496]);
+
+case!(a_select_of_two_computed_sides(x = [-1.0, 0.0, 4.0], _ = 0, y[3]) {
+    let v = x[tid()];
+    y[tid()] = wp::select(v > 0.25, v.sqrt() + v.ln(), v);
+} => 2.38629436112, [1.0, 1.0, 0.5]);
+
+case!(a_guarded_branch(x = [-1.0, 0.0, 4.0], _ = 0, y[3]) {
+    let mut v = x[tid()];
+    if v > 0.25 { v = v.sqrt() + v.ln(); }
+    y[tid()] = v;
+} => 2.38629436112, [1.0, 1.0, 0.5]);
+
+case!(a_minimum_plus_a_maximum_at_a_tie(x = [1.5, 1.5], _ = 0, y[1]) {
+    y[0] = x[0].min(x[1]) + x[0].max(x[1]);
+} => 3.0, [1.0, 1.0]);
+
+case!(clamps_at_their_bounds(x = [0.0, 1.0, 0.0], _ = 0, y[1]) {
+    y[0] = x[0].clamp(0.0, 1.0) + x[1].clamp(0.0, 1.0) + x[2].abs();
+} => 1.0, [1.0, 1.0, 0.0]);
+
 case!(a_recurrence_of_constant_length(x = X, _ = 0, y[3]) {
     let mut s = x[tid()];
     for _ in 0..17 { s = s.sin(); }

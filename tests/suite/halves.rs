@@ -16,12 +16,18 @@ fn check_conversions<T: Float<Bits = u16>>(narrow: fn(f32) -> T) -> Result<()> {
     let all: Vec<_> = (0..=u16::MAX).map(T::from_bits).collect();
     let tie = |k: usize| ((all[k].to_f64() + all[(k + 1) % all.len()].to_f64()) / 2.0) as f32;
     for near in [f32::next_down, |x| x, f32::next_up, |x| x * 1.0003, |x| x * 1e30, |x| x * 1e-30] {
-        let (wide, mut y) = ((0..all.len()).map(|k| near(tie(k))).collect::<Vec<_>>(), zeros(all.len()));
+        let (wide, mut y) =
+            ((0..all.len()).map(|k| near(tie(k))).collect::<Vec<_>>(), zeros(all.len()));
         launch(all.len(), convert(&array(&all), &array(&wide), &mut y))?;
         for ((x, wide), (widened, stored, rounded)) in all.iter().zip(wide).zip(y.to_vec()?) {
             let same = |a: f64, b: f64| a.to_bits() == b.to_bits() || a.is_nan() && b.is_nan();
             let want = narrow(wide).to_f64();
-            assert!(same(widened.into(), x.to_f64()) && same(stored.to_f64(), want) && same(rounded.into(), want), "{x:?}, {wide:?}");
+            assert!(
+                same(widened.into(), x.to_f64())
+                    && same(stored.to_f64(), want)
+                    && same(rounded.into(), want),
+                "{x:?}, {wide:?}"
+            );
         }
     }
     Ok(())
@@ -34,11 +40,21 @@ fn conversions_round_to_nearest_even() -> Result<()> {
 
 #[test]
 fn every_operation_rounds() {
-    agrees_with_rustc!((1..400).map(|k| f16::from_f32(k as f32 * 0.77)), |x: f16| -> ([f16; 4], u16, bf16, i32) {
+    agrees_with_rustc!((1..400).map(|k| f16::from_f32(k as f32 * 0.77)), |x: f16| -> (
+        [f16; 4],
+        u16,
+        bf16,
+        i32
+    ) {
         let mut y = x * x + f16::ONE;
         y /= x - f16::from_f32(0.1);
         let b = bf16::from_f32(x.to_f32());
-        ([y, -x % f16::PI, x.sqrt().max(f16::E), f16::from_bits(x.to_bits() + 1)], y.to_bits(), b * b - b, y.cast())
+        (
+            [y, -x % f16::PI, x.sqrt().max(f16::E), f16::from_bits(x.to_bits() + 1)],
+            y.to_bits(),
+            b * b - b,
+            y.cast(),
+        )
     });
 }
 

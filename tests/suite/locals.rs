@@ -88,7 +88,8 @@ fn a_larger_table_is_no_more_code() {
         y[tid()] = table[N - 1][tid()];
     }
     let mut y = zeros(3);
-    let lines = [paths::<20>(&mut y).inspect(), paths::<200>(&mut y).inspect()].map(|it| it.unwrap().ir().lines().count());
+    let lines = [paths::<20>(&mut y).inspect(), paths::<200>(&mut y).inspect()]
+        .map(|it| it.unwrap().ir().lines().count());
     assert!(lines[1] <= lines[0] && lines[0] < 100, "{lines:?}");
     launch(3, paths::<200>(&mut y)).unwrap();
     assert_eq!(y.to_vec().unwrap(), [1.0, 200.0, 20_100.0]);

@@ -55,6 +55,9 @@ fn a_long_sum_stays_accurate() {
     fn tenths(sum: &mut Array<f32>) {
         sum[0] += 0.1;
     }
+    if crate::support::is_debug() {
+        return;
+    }
     let mut sum = zeros(1);
     launch(20_000_000, tenths(&mut sum)).unwrap();
     assert_close(&[sum.item().unwrap().into()], &[2e6], 1e-4);

@@ -22,7 +22,13 @@ enum Shape<T> {
 #[wp::func]
 impl<T: Float> Shape<T> {
     fn of(a: T, b: T) -> Self {
-        if a > T::ZERO { Self::Slab { depth: b, width: a } } else if b > T::ZERO { Self::Ball(b) } else { Self::Nothing }
+        if a > T::ZERO {
+            Self::Slab { depth: b, width: a }
+        } else if b > T::ZERO {
+            Self::Ball(b)
+        } else {
+            Self::Nothing
+        }
     }
 
     fn size(&self) -> T {
@@ -120,7 +126,15 @@ fn conditions_may_bind() {
         while let Some(less) = left.checked_sub(3) {
             (left, steps) = (less, steps + 1);
         }
-        let chained = if x > 2 && let Some(a) = x.checked_sub(5) && let b @ 0..=4 = a / 2 && b != 1 { a + b } else { 100 };
+        let chained = if x > 2
+            && let Some(a) = x.checked_sub(5)
+            && let b @ 0..=4 = a / 2
+            && b != 1
+        {
+            a + b
+        } else {
+            100
+        };
         let kept = Some(x).filter(|&x| x % 2 == 0).and_then(|x| x.checked_sub(4)).or(None);
         (steps * 10 + left, chained + kept.map_or(0, |k| k), kept == Some(2) || kept.is_none())
     });

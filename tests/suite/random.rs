@@ -3,14 +3,20 @@
 use wp::prelude::*;
 use wp::{curl_noise2, curl_noise3, launch, noise, noise_with_gradient, periodic_noise, tid};
 
-use crate::support::{agrees_with_rustc, array, assert_close, finite_differences, has_right_gradient, input, points, sum_and_gradient, zeros};
+use crate::support::{
+    agrees_with_rustc, array, assert_close, finite_differences, has_right_gradient, input, points,
+    sum_and_gradient, zeros,
+};
 
 #[test]
 fn a_kernel_draws_what_the_host_does() {
-    agrees_with_rustc!((0..40).map(|k| k << (k % 50)), |stream: usize| -> (u64, i32, f16, f32, f64) {
-        let mut rng = Rng::new(7, stream);
-        (rng.next_u64(), rng.range(-3, 4), rng.uniform(), rng.uniform(), rng.uniform())
-    });
+    agrees_with_rustc!(
+        (0..40).map(|k| k << (k % 50)),
+        |stream: usize| -> (u64, i32, f16, f32, f64) {
+            let mut rng = Rng::new(7, stream);
+            (rng.next_u64(), rng.range(-3, 4), rng.uniform(), rng.uniform(), rng.uniform())
+        }
+    );
 }
 
 #[test]
@@ -41,16 +47,38 @@ fn draws_have_their_means_and_variances() {
     }
     let twelfth = 1.0 / 12.0;
     let moments = [
-        (0.25, 7.0 / 144.0), (0.25, 7.0 / 144.0), (5.0, 3.0), (255.0 / 512.0, twelfth), (0.5, 1.25), (0.0, 1.0), (3.0, 3.0),
-        (12.5, 12.5), (4e4, 4e4), (2.5, 0.75), (1.0 / 3.0, 1.0 / 18.0), (0.0, twelfth), (0.0, 0.5), (0.0, 0.25), (0.0, 1.0 / 3.0),
-        (0.5, twelfth), (0.375, 19.0 / 320.0),
+        (0.25, 7.0 / 144.0),
+        (0.25, 7.0 / 144.0),
+        (5.0, 3.0),
+        (255.0 / 512.0, twelfth),
+        (0.5, 1.25),
+        (0.0, 1.0),
+        (3.0, 3.0),
+        (12.5, 12.5),
+        (4e4, 4e4),
+        (2.5, 0.75),
+        (1.0 / 3.0, 1.0 / 18.0),
+        (0.0, twelfth),
+        (0.0, 0.5),
+        (0.0, 0.25),
+        (0.0, 1.0 / 3.0),
+        (0.5, twelfth),
+        (0.375, 19.0 / 320.0),
     ];
     let mut y = zeros(DRAWS);
     launch(DRAWS, draw(&array(&[0.0, 0.25, 0.25, 1.0]), &mut y)).unwrap();
     let (y, error) = (y.to_vec().unwrap(), 4.0 / (DRAWS as f64).sqrt());
     for (k, (mean, variance)) in moments.into_iter().enumerate() {
-        let moment = |power| y.iter().map(|draws| ((draws[k] - mean) / variance.sqrt()).powi(power)).sum::<f64>() / DRAWS as f64;
-        assert!(moment(1).abs() < error && (moment(2) - 1.0).abs() < 1.6 * error, "draw {k}: {}, {}", moment(1), moment(2));
+        let moment = |power| {
+            y.iter().map(|draws| ((draws[k] - mean) / variance.sqrt()).powi(power)).sum::<f64>()
+                / DRAWS as f64
+        };
+        assert!(
+            moment(1).abs() < error && (moment(2) - 1.0).abs() < 1.6 * error,
+            "draw {k}: {}, {}",
+            moment(1),
+            moment(2)
+        );
     }
 }
 
@@ -67,7 +95,8 @@ fn an_adjoint_has_the_draws_of_its_kernel() {
     }
     for threads in [1, 3] {
         let (x, mut draws, mut y) = (input(&[0.5, 1.5, 2.0]), zeros(3), zeros(threads));
-        let (_, gradient) = sum_and_gradient(&[&x], || launch(threads, weigh(&x, &mut draws, &mut y)).map(|()| y));
+        let (_, gradient) =
+            sum_and_gradient(&[&x], || launch(threads, weigh(&x, &mut draws, &mut y)).map(|()| y));
         let draws = draws.to_vec().unwrap();
         assert_close(&gradient, &[draws[0], 3.0 * draws[1], 4.0 * draws[2]], 1e-15);
     }
@@ -76,9 +105,16 @@ fn an_adjoint_has_the_draws_of_its_kernel() {
 #[test]
 fn noise_is_smooth_periodic_and_free_of_divergence() {
     for point in points::<3>().into_iter().map(|it| Vec3d::from(it) * 5.0) {
-        let slopes = |f: &dyn Fn(Vec3d) -> f64| finite_differences(point.as_ref(), |x| f(Vec3d::new(x[0], x[1], x[2])));
+        let slopes = |f: &dyn Fn(Vec3d) -> f64| {
+            finite_differences(point.as_ref(), |x| f(Vec3d::new(x[0], x[1], x[2])))
+        };
         let (value, gradient) = noise_with_gradient(3, point);
-        assert!(value != 0.0 && value.abs() < 1.5 && value != noise(4, point) && noise(3, point.round()) == 0.0);
+        assert!(
+            value != 0.0
+                && value.abs() < 1.5
+                && value != noise(4, point)
+                && noise(3, point.round()) == 0.0
+        );
         assert_close(gradient.as_ref(), &slopes(&|p| noise(3, p)), 1e-8);
         let periodic = |p| periodic_noise(3, p, Vec3i::new(2, 3, 7));
         assert_close(&[periodic(point + Vec3d::new(-4.0, 3.0, 7.0))], &[periodic(point)], 1e-13);

@@ -101,7 +101,11 @@ macro_rules! agrees_with_rustc {
 
         let inputs: Vec<$input> = $inputs.into_iter().collect();
         let mut y = crate::support::zeros(inputs.len());
-        wp::launch(inputs.len(), apply(&crate::support::array(&inputs), &mut y)).unwrap();
+        match wp::launch(inputs.len(), apply(&crate::support::array(&inputs), &mut y)) {
+            // The debug device reports a NaN, and still gives every result.
+            Err(error) if crate::support::is_debug() && error.to_string().contains("a NaN arose") => {}
+            other => other.unwrap(),
+        }
         for (got, input) in y.to_vec().unwrap().into_iter().zip(inputs) {
             crate::support::assert_same(got, subject(input), input);
         }

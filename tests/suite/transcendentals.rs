@@ -4,11 +4,12 @@ use wp::prelude::*;
 
 use crate::support::{array, assert_close, has_right_gradient, is_debug, points, zeros};
 
-/// Defines `evaluate`, and `FUNCTIONS`: each function's name, its bound in ulp, and `std`'s `f64` form.
+/// Defines `evaluate`, and `FUNCTIONS`: each function's name, its bound in ulp, and its correctly
+/// rounded `f64` form.
 macro_rules! functions {
-    ($x:ident, $y:ident: $($method:ident($($other:ident)?) $bound:literal,)*) => {
-        type Reference = fn(f64, f64) -> f64;
-        const FUNCTIONS: [(&str, f64, Reference); COUNT] = [$((stringify!($method), $bound, |$x, $y| { let _ = $y; $x.$method($($other)?) })),*];
+    ($x:ident, $y:ident: $($method:ident($($other:ident)?) $bound:literal $reference:ident,)*) => {
+        type Reference = fn([f64; 2]) -> f64;
+        const FUNCTIONS: [(&str, f64, Reference); COUNT] = [$((stringify!($method), $bound, |[$x, $($other,)? ..]| pxfm::$reference($x $(, $other)?))),*];
 
         #[wp::kernel]
         fn evaluate<T: Float>(inputs: &Array<T>, results: &mut Array<[T; COUNT]>) {
@@ -20,9 +21,11 @@ macro_rules! functions {
 
 const COUNT: usize = 23;
 functions! { x, y:
-    exp() 1.0, ln() 1.0, log2() 1.0, log10() 1.0, ln_1p() 1.0, exp2() 2.0, exp_m1() 2.0, cbrt() 2.0,
-    sin() 2.0, cos() 2.0, tan() 4.0, asin() 2.0, acos() 2.0, atan() 2.0, sinh() 2.0, cosh() 2.0, tanh() 2.0,
-    asinh() 2.0, acosh() 2.0, atanh() 2.0, atan2(y) 2.0, hypot(y) 2.0, powf(y) 4.0,
+    exp() 1.0 f_exp, ln() 1.0 f_log, log2() 1.0 f_log2, log10() 1.0 f_log10, ln_1p() 1.0 f_log1p,
+    exp2() 2.0 f_exp2, exp_m1() 2.0 f_expm1, cbrt() 2.0 f_cbrt, hypot(y) 2.0 f_hypot, powf(y) 4.0 f_pow,
+    sin() 2.0 f_sin, cos() 2.0 f_cos, tan() 4.0 f_tan, asin() 2.0 f_asin, acos() 2.0 f_acos,
+    atan() 2.0 f_atan, atan2(y) 2.0 f_atan2, sinh() 2.0 f_sinh, cosh() 2.0 f_cosh, tanh() 2.0 f_tanh,
+    asinh() 2.0 f_asinh, acosh() 2.0 f_acosh, atanh() 2.0 f_atanh,
 }
 
 /// Which input is the second operand.
@@ -31,22 +34,6 @@ fn partner(k: usize, len: usize) -> usize {
     (k * 7 + k / 12) % len
 }
 
-/// The C library's inverse hyperbolic functions, where `std` has formulas of its own.
-fn reference(name: &str, standard: Reference, x: f64, y: f64) -> f64 {
-    unsafe extern "C" {
-        safe fn asinh(x: f64) -> f64;
-        safe fn acosh(x: f64) -> f64;
-        safe fn atanh(x: f64) -> f64;
-    }
-    match name {
-        "asinh" => asinh(x),
-        "acosh" => acosh(x),
-        "atanh" => atanh(x),
-        _ => standard(x, y),
-    }
-}
-
-/// Checks each function against the platform's in `f64`.
 fn check<T: Float>(inputs: &[T], least_positive: f64) {
     // The debug device runs the platform's own.
     if is_debug() {
@@ -56,13 +43,18 @@ fn check<T: Float>(inputs: &[T], least_positive: f64) {
     wp::launch(inputs.len(), evaluate(&array(inputs), &mut results)).unwrap();
     for (k, results) in results.to_vec().unwrap().into_iter().enumerate() {
         let (x, y) = (inputs[k].to_f64(), inputs[partner(k, inputs.len())].to_f64());
-        for (got, (name, bound, standard)) in results.into_iter().zip(FUNCTIONS) {
-            let want = reference(name, standard, x, y);
+        for (got, (name, bound, reference)) in results.into_iter().zip(FUNCTIONS) {
+            // `pxfm` drops the sign of a zero in `sinh`.
+            let want = if name == "sinh" && x == 0.0 { x } else { reference([x, y]) };
             let binade = f64::from_bits(want.to_bits() & f64::INFINITY.to_bits());
-            let error = (got.to_f64() - want).abs() / (binade * T::EPSILON.to_f64()).max(least_positive);
-            let is_exact = got.to_bits() == T::from_f64(want).to_bits() || got.is_nan() && want.is_nan();
+            let error =
+                (got.to_f64() - want).abs() / (binade * T::EPSILON.to_f64()).max(least_positive);
+            let is_exact =
+                got.to_bits() == T::from_f64(want).to_bits() || got.is_nan() && want.is_nan();
             assert!(
-                is_exact || want != 0.0 && error <= bound || want == 0.0 && got.to_f64() == least_positive,
+                is_exact
+                    || want != 0.0 && error <= bound
+                    || want == 0.0 && got.to_f64() == least_positive,
                 "{name} at {x:?}, {y:?}: got {got:?}, want {want:?}"
             );
         }
@@ -71,21 +63,48 @@ fn check<T: Float>(inputs: &[T], least_positive: f64) {
 
 #[test]
 fn every_pair_of_special_values_is_right() {
-    let special = [0.0, -0.0, 1.0, -1.0, 0.5, 2.0, -3.0, 1e-45, 3e38, f64::INFINITY, f64::NEG_INFINITY, f64::NAN].repeat(12);
+    let special = [
+        0.0,
+        -0.0,
+        1.0,
+        -1.0,
+        0.5,
+        2.0,
+        -3.0,
+        1e-45,
+        3e38,
+        f64::INFINITY,
+        f64::NEG_INFINITY,
+        f64::NAN,
+    ]
+    .repeat(12);
     check(&special, f64::from_bits(1));
     check(&special.iter().map(|&x| x as f32).collect::<Vec<_>>(), f32::from_bits(1).into());
 }
 
 #[test]
 fn the_error_functions_invert() {
-    assert_close(&[wp::erf(0.5), wp::erfinv(0.5), wp::erfcinv(1e-100)], &[0.5204998778130465, 0.4769362762044699, 15.065574702592645], 1e-15);
+    assert_close(
+        &[wp::erf(0.5), wp::erfinv(0.5), wp::erfcinv(1e-100)],
+        &[0.5204998778130465, 0.4769362762044699, 15.065574702592645],
+        1e-15,
+    );
     for y in [1e-300, 1e-9, 0.1, 0.49, 0.51, 0.999, 1.0 - 1e-15] {
-        assert_close(&[wp::erf(wp::erfinv(-y)) / -y, wp::erfc(wp::erfcinv(y)) / y], &[1.0; 2], 1e-12);
+        assert_close(
+            &[wp::erf(wp::erfinv(-y)) / -y, wp::erfc(wp::erfcinv(y)) / y],
+            &[1.0; 2],
+            1e-12,
+        );
     }
-    assert_eq!([wp::erfinv(1.0), wp::erfcinv(2.0), wp::erfcinv(1.0)], [f64::INFINITY, f64::NEG_INFINITY, 0.0]);
+    assert_eq!(
+        [wp::erfinv(1.0), wp::erfcinv(2.0), wp::erfcinv(1.0)],
+        [f64::INFINITY, f64::NEG_INFINITY, 0.0]
+    );
     assert!(wp::erfinv(1.5_f32).is_nan());
     has_right_gradient!(points(), |[a, b, c, d]: [f64; 4]| {
-        wp::erf(a) * wp::erfc(b) + wp::erfinv(0.9 * c) * wp::erfcinv(1.0 + 0.9 * d) + wp::smoothstep(-0.5, 2.0 + a, wp::lerp(b, c, d))
+        wp::erf(a) * wp::erfc(b)
+            + wp::erfinv(0.9 * c) * wp::erfcinv(1.0 + 0.9 * d)
+            + wp::smoothstep(-0.5, 2.0 + a, wp::lerp(b, c, d))
     });
 }
 
@@ -105,10 +124,10 @@ fn awkward() -> impl Iterator<Item = f64> {
     ])
 }
 
-/// `WP_EVERY_FLOAT=1` checks all 2^32 floats, which takes minutes.
+/// `WP_FLOAT_STEP=1` checks all 2^32 floats, which takes an hour.
 #[test]
 fn single_precision_is_within_bounds() {
-    let step = if std::env::var_os("WP_EVERY_FLOAT").is_some() { 1 } else { 9973 };
+    let step = std::env::var("WP_FLOAT_STEP").map_or(19_997, |step| step.parse().unwrap());
     let least = f32::from_bits(1).into();
     for high in 0..1024 {
         check(

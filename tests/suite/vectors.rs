@@ -9,7 +9,10 @@ use crate::support::{array, assert_close, finite_differences, input, zeros};
 const RESULTS: usize = 14;
 
 #[wp::kernel]
-fn operate<T: Scalar, const N: usize>(x: &Array<Vector<T, N>>, y: &mut Array<[Vector<T, N>; RESULTS]>) {
+fn operate<T: Scalar, const N: usize>(
+    x: &Array<Vector<T, N>>,
+    y: &mut Array<[Vector<T, N>; RESULTS]>,
+) {
     let (a, b, s) = (x[0], x[1], x[2][0]);
     let (mut changed, mut built) = (a, Vector::<T, N>::ZERO);
     changed += b;
@@ -20,7 +23,22 @@ fn operate<T: Scalar, const N: usize>(x: &Array<Vector<T, N>>, y: &mut Array<[Ve
     assert!(a == x[0] && a != b && Vector::<T, N>::ONE * s == Vector::splat(s));
     let positions = Vector::splat(T::from_f64((a.min_position() + 5 * b.max_position()) as f64));
     let [dot, square] = [a.dot(b), b.length_squared()].map(Vector::splat);
-    y[0] = [a + b, a - b, a * s, a / s, a * b, a / b, a % b, a.min(b), a.max(b), dot, square, changed, built, positions];
+    y[0] = [
+        a + b,
+        a - b,
+        a * s,
+        a / s,
+        a * b,
+        a / b,
+        a % b,
+        a.min(b),
+        a.max(b),
+        dot,
+        square,
+        changed,
+        built,
+        positions,
+    ];
 }
 
 /// The results of [`operate`] on three vectors that lie side by side.
@@ -29,11 +47,28 @@ fn expected(x: &[f64], is_integer: bool) -> Vec<f64> {
     let (a, b, s) = (&x[..n], &x[n..2 * n], x[2 * n]);
     let divide = |a: f64, b: f64| if is_integer { (a / b).trunc() } else { a / b };
     let dot = |a: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum();
-    let position = |v: &[f64], sign: f64| (0..n).min_by(|&j, &k| (sign * v[j]).total_cmp(&(sign * v[k]))).unwrap();
+    let position = |v: &[f64], sign: f64| {
+        (0..n).min_by(|&j, &k| (sign * v[j]).total_cmp(&(sign * v[k]))).unwrap()
+    };
     let positions = (position(a, 1.0) + 5 * position(b, -1.0)) as f64;
     let at = |k: usize| {
         let (p, q) = (a[k], b[k]);
-        [p + q, p - q, p * s, divide(p, s), p * q, divide(p, q), p % q, p.min(q), p.max(q), dot(a), dot(b), p + q - s, a[n - 1 - k], positions]
+        [
+            p + q,
+            p - q,
+            p * s,
+            divide(p, s),
+            p * q,
+            divide(p, q),
+            p % q,
+            p.min(q),
+            p.max(q),
+            dot(a),
+            dot(b),
+            p + q - s,
+            a[n - 1 - k],
+            positions,
+        ]
     };
     (0..RESULTS).flat_map(|result| (0..n).map(move |k| at(k)[result])).collect()
 }
@@ -45,7 +80,9 @@ fn check<T: Scalar, const N: usize>(tolerance: f64) -> Result<()> {
         false => [[0.75, -1.5, 2.25, 0.125, -0.625], [2.0, 0.875, -1.25, 1.75, -0.5], [1.5; 5]],
     };
     let flat: Vec<_> = rows.iter().flat_map(|row| row[..N].to_vec()).collect();
-    let numbers = |vectors: &[Vector<T, N>]| vectors.iter().flat_map(|v| v.to_array().map(T::to_f64)).collect::<Vec<_>>();
+    let numbers = |vectors: &[Vector<T, N>]| {
+        vectors.iter().flat_map(|v| v.to_array().map(T::to_f64)).collect::<Vec<_>>()
+    };
     let x = input(&rows.map(|row| Vector::<T, N>::from_fn(|k| T::from_f64(row[k]))));
     let (mut y, mut tape) = (zeros(1), Tape::new());
     tape.record(|| launch(1, operate(&x, &mut y)))?;
@@ -55,7 +92,11 @@ fn check<T: Scalar, const N: usize>(tolerance: f64) -> Result<()> {
         let mut seed = [Vector::ZERO; RESULTS];
         seed[output / N][output % N] = T::ONE;
         let gradient = tape.backward_with(&y, &array(&[seed]))?.wrt(&x)?.to_vec()?;
-        assert_close(&numbers(&gradient), &finite_differences(&flat, |x| expected(x, false)[output]), tolerance);
+        assert_close(
+            &numbers(&gradient),
+            &finite_differences(&flat, |x| expected(x, false)[output]),
+            tolerance,
+        );
     }
     Ok(())
 }
@@ -78,7 +119,11 @@ every_length! {
 fn check_geometry<T: Float, U: Float>(tolerance: f64) -> Result<()> {
     #[wp::kernel]
     fn geometry<T: Float, U: Float>(x: &Array<Vector<T, 3>>, y: &mut Array<Vector<U, 3>>) {
-        (y[0], y[1], y[2]) = ((-x[0].cross(x[1])).cast(), x[0].normalize().cast(), Vector::splat(x[1].length().cast()));
+        (y[0], y[1], y[2]) = (
+            (-x[0].cross(x[1])).cast(),
+            x[0].normalize().cast(),
+            Vector::splat(x[1].length().cast()),
+        );
     }
     let x = input(&[Vec3d::new(0.0, 3.0, 4.0).cast::<T>(), Vec3d::new(2.0, 1.0, 2.0).cast()]);
     let (mut y, mut tape) = (zeros::<Vector<U, 3>>(3), Tape::new());

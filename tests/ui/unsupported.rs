@@ -1,9 +1,10 @@
 use wp::prelude::*;
 
 #[wp::kernel]
-fn closure(y: &mut Array<f32>) {
-    let double = |x: f32| 2.0 * x;
-    y[0] = double(1.0);
+fn open_range(y: &mut Array<f32>) {
+    for k in 0.. {
+        y[k] = 0.0;
+    }
 }
 
 #[wp::kernel]
@@ -16,14 +17,28 @@ fn allocates() -> f32 {
     vec![1.0][0]
 }
 
-#[derive(Clone, Copy, wp::Value)]
-enum Phase {
-    Solid,
+#[wp::func]
+fn spells() -> usize {
+    "text".len()
 }
+
+#[wp::func]
+fn hides() -> impl Copy {
+    1.0
+}
+
+#[wp::func]
+impl Unit {
+    fn tail([_, rest @ ..]: [f32; 3]) -> [f32; 2] {
+        rest
+    }
+}
+
+struct Unit;
 
 fn main() {
     let mut y = Array::zeros(1).unwrap();
-    wp::launch(1, closure(&mut y)).unwrap();
+    wp::launch(1, open_range(&mut y)).unwrap();
     wp::launch(1, returns(&y)).unwrap();
-    allocates();
+    _ = (allocates(), spells(), hides(), Unit::tail([0.0; 3]));
 }

@@ -66,7 +66,8 @@ impl CpuKernel {
         let lowered = lower(function, Options { products, has_fma: target.has_fma() });
         let accesses = Accesses::of(function);
         let arrays = function.signature.arrays.iter();
-        let fixed = arrays.filter(|(array, decl)| decl.fixed_len().is_some() && accesses[*array].is_used());
+        let fixed =
+            arrays.filter(|(array, decl)| decl.fixed_len().is_some() && accesses[*array].is_used());
         Self {
             fixed: fixed.map(|(array, decl)| (array.index(), table_words(&decl.storage))).collect(),
             lanes: choose_lanes(&lowered.function),
@@ -119,13 +120,17 @@ impl CpuKernel {
             // SAFETY: the caller vouches for every array.
             return unsafe { self.run_rows(inputs, threads) };
         }
-        let (decls, mut locals) = (self.lowered.function.signature.arrays.as_values_slice(), Vec::new());
+        let (decls, mut locals) =
+            (self.lowered.function.signature.arrays.as_values_slice(), Vec::new());
         let mut arrays = inputs.arrays.to_vec();
         arrays.resize(decls.len(), std::ptr::null_mut());
         for (array, table) in &self.fixed {
             arrays[*array] = table.as_ptr().cast_mut().cast();
             if let Storage::Local(len) = decls[*array].storage {
-                let (mut memory, words) = (Vec::<u64>::new(), (len * self.lanes * decls[*array].element.size + READ_AHEAD).div_ceil(8));
+                let (mut memory, words) = (
+                    Vec::<u64>::new(),
+                    (len * self.lanes * decls[*array].element.size + READ_AHEAD).div_ceil(8),
+                );
                 memory.try_reserve_exact(words).map_err(|_| Stop::OutOfMemory)?;
                 memory.resize(words, 0);
                 arrays[*array] = memory.as_mut_ptr().cast();
@@ -164,7 +169,8 @@ impl CpuKernel {
 /// The constants of a table, side by side, with room to read ahead.
 fn table_words(storage: &Storage) -> Vec<u64> {
     let Storage::Table(constants) = storage else { return Vec::new() };
-    let bytes = constants.iter().flat_map(|it| it.bits().to_le_bytes().into_iter().take(it.ty().bytes()));
+    let bytes =
+        constants.iter().flat_map(|it| it.bits().to_le_bytes().into_iter().take(it.ty().bytes()));
     let bytes: Vec<_> = bytes.chain([0; READ_AHEAD + 8]).collect();
     bytes.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)).collect()
 }
@@ -257,6 +263,12 @@ impl Runner<'_> {
             // SAFETY: the code has just written this lane of each of the fault's details.
             Const::from_bits(ty.scalar, unsafe { (*self.scratch.fault_details.as_ptr())[k][lane] })
         };
-        FaultReport::new(signature, fault, *site, thread, &details.iter().enumerate().map(detail).collect::<Vec<_>>())
+        FaultReport::new(
+            signature,
+            fault,
+            *site,
+            thread,
+            &details.iter().enumerate().map(detail).collect::<Vec<_>>(),
+        )
     }
 }

@@ -9,8 +9,8 @@ use crate::FaultReport;
 use crate::analysis::{Accesses, Suspects, Touches};
 use crate::cpu::{Inputs, Stop};
 use crate::ir::{
-    Address, ArrayId, Block, Const, Def, Fault, Function, Inst, Loop, Op, Order, Prim, Scalar, Site,
-    Slot, Storage, Update, Value,
+    Address, ArrayId, Block, Const, Def, Fault, Function, Inst, Loop, Op, Order, Prim, Scalar,
+    Site, Slot, Storage, Update, Value,
 };
 
 /// A value, and if it is a NaN that this thread made, the place and the operation.
@@ -92,7 +92,9 @@ impl Machine<'_> {
         let values = &self.function.values;
         match *values.def(value) {
             Def::Const(constant) => constant.into(),
-            Def::Param(param) => Const::from_bits(values.ty(value), self.inputs.params[param.index()]).into(),
+            Def::Param(param) => {
+                Const::from_bits(values.ty(value), self.inputs.params[param.index()]).into()
+            }
             Def::Thread(axis) => Const::from_bits(Scalar::U64, self.thread[axis]).into(),
             Def::Prim(..) | Def::Opaque => self.values[value].expect("definitions precede uses"),
         }
@@ -104,7 +106,10 @@ impl Machine<'_> {
 
     fn set_all(&mut self, targets: impl IntoIterator<Item = Value>, values: &[Value]) {
         let values: SmallVec<[_; 8]> = values.iter().map(|&value| self.get(value)).collect();
-        targets.into_iter().zip(values).for_each(|(target, value)| self.values[target] = Some(value));
+        targets
+            .into_iter()
+            .zip(values)
+            .for_each(|(target, value)| self.values[target] = Some(value));
     }
 
     fn fault(&self, fault: &Fault, site: Site, details: &[Const]) -> FaultReport {
@@ -122,10 +127,13 @@ impl Machine<'_> {
                 let args: SmallVec<[_; 3]> = args.iter().map(|&arg| self.get(arg)).collect();
                 self.values[value] = Some(apply(prim, &args, site));
             }
-            Op::Load { ref address, .. } | Op::Store { ref address, .. } | Op::Accumulate { ref address, .. }
+            Op::Load { ref address, .. }
+            | Op::Store { ref address, .. }
+            | Op::Accumulate { ref address, .. }
             | Op::Atomic { ref address, .. } => self.access(inst, address)?,
             Op::Check { holds, ref fault, ref details } if self.bits(holds) == 0 => {
-                let details: Vec<_> = details.iter().map(|&detail| self.get(detail).value).collect();
+                let details: Vec<_> =
+                    details.iter().map(|&detail| self.get(detail).value).collect();
                 return Err(self.fault(fault, site, &details));
             }
             Op::Check { .. } | Op::Print { .. } => {}
@@ -135,8 +143,12 @@ impl Machine<'_> {
                 self.set_all(branch.results.iter().copied(), &taken.yields);
             }
             Op::Loop(ref repeat) => self.repeat(repeat)?,
-            Op::Save { slot, step, value } => _ = self.trails.insert((slot, self.bits(step)), self.get(value)),
-            Op::Restore { result, slot, step } => self.values[result] = Some(self.trails[&(slot, self.bits(step))]),
+            Op::Save { slot, step, value } => {
+                _ = self.trails.insert((slot, self.bits(step)), self.get(value))
+            }
+            Op::Restore { result, slot, step } => {
+                self.values[result] = Some(self.trails[&(slot, self.bits(step))])
+            }
             Op::JournalWrite { value, .. } => {
                 let bits = self.bits(value);
                 // SAFETY: the caller of `interpret` vouched for the journal.
@@ -144,8 +156,11 @@ impl Machine<'_> {
             }
             Op::JournalRead { result, position } => {
                 // SAFETY: as above.
-                let bits = unsafe { journal_read(&self.scratch, self.number, self.bits(position) as usize) };
-                self.values[result] = Some(Const::from_bits(self.function.values.ty(result), bits).into());
+                let bits = unsafe {
+                    journal_read(&self.scratch, self.number, self.bits(position) as usize)
+                };
+                self.values[result] =
+                    Some(Const::from_bits(self.function.values.ty(result), bits).into());
             }
         }
         Ok(())
@@ -171,21 +186,34 @@ impl Machine<'_> {
         op.results().into_iter().for_each(|result| self.values[result] = Some(old));
         Some(match *op {
             Op::Accumulate { value, .. } => apply(Prim::Add, &[old, self.get(value)], site),
-            Op::Atomic { update: Update::Combine(prim), value, .. } => apply(prim, &[old, self.get(value)], site),
-            Op::Atomic { update: Update::CompareExchange, expected, .. } if self.get(expected).value != old.value => old,
+            Op::Atomic { update: Update::Combine(prim), value, .. } => {
+                apply(prim, &[old, self.get(value)], site)
+            }
+            Op::Atomic { update: Update::CompareExchange, expected, .. }
+                if self.get(expected).value != old.value =>
+            {
+                old
+            }
             Op::Store { value, .. } | Op::Atomic { value, .. } => self.get(value),
             _ => return None,
         })
     }
 
-    fn access(&mut self, inst: &Inst, &Address { array, ref indices, leaf }: &Address) -> Result<(), FaultReport> {
+    fn access(
+        &mut self,
+        inst: &Inst,
+        &Address { array, ref indices, leaf }: &Address,
+    ) -> Result<(), FaultReport> {
         let signature = &*self.function.signature;
         let decl = &signature.arrays[array];
         let indices: SmallVec<[_; 2]> = indices.iter().map(|&index| self.bits(index)).collect();
         let mut position = 0;
-        for (axis, (&index, extent)) in indices.iter().zip(decl.extents(self.inputs.params).chain(decl.fixed_len())).enumerate() {
+        for (axis, (&index, extent)) in
+            indices.iter().zip(decl.extents(self.inputs.params).chain(decl.fixed_len())).enumerate()
+        {
             if index >= extent as u64 {
-                let details = [index, extent as u64].map(|number| Const::from_bits(Scalar::U64, number));
+                let details =
+                    [index, extent as u64].map(|number| Const::from_bits(Scalar::U64, number));
                 return Err(self.fault(&Fault::Index { array, axis }, inst.site, &details));
             }
             position = position * extent + index as usize;
@@ -202,16 +230,26 @@ impl Machine<'_> {
                 if self.suspects.as_ref().is_some_and(|suspects| suspects.contains(array)) {
                     self.touches.note(signature, &self.thread, &inst.op, inst.site, &indices)?;
                 }
-                let at = self.inputs.arrays[array.index()].wrapping_add(position * decl.element.size + layout.offset);
+                let at = self.inputs.arrays[array.index()]
+                    .wrapping_add(position * decl.element.size + layout.offset);
                 let (mut bits, bytes) = (0_u64, layout.ty.bytes());
                 if !matches!(inst.op, Op::Store { .. }) {
                     // SAFETY: the index has been checked, and the caller vouched for the array.
                     unsafe { at.copy_to_nonoverlapping((&raw mut bits).cast(), bytes) };
                 }
-                let Some(new) = self.step(inst, Const::from_memory(layout.ty, bits).into()) else { return Ok(()) };
+                let Some(new) = self.step(inst, Const::from_memory(layout.ty, bits).into()) else {
+                    return Ok(());
+                };
                 if let Some((site, prim, [a, b])) = new.origin {
-                    let operands = if prim.result_type(&[a.ty()]).is_some() { format!("{a}") } else { format!("{a}, {b}") };
-                    let cause = format!("a NaN arose from {prim}({operands}), and reached `{}{indices:?}`", decl.name);
+                    let operands = if prim.result_type(&[a.ty()]).is_some() {
+                        format!("{a}")
+                    } else {
+                        format!("{a}, {b}")
+                    };
+                    let cause = format!(
+                        "a NaN arose from {prim}({operands}), and reached `{}{indices:?}`",
+                        decl.name
+                    );
                     return Err(FaultReport::at(signature, site, self.thread.clone(), cause));
                 }
                 bits = new.value.to_memory(layout.ty);

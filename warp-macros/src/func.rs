@@ -13,19 +13,23 @@
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote};
 use syn::{
-    Attribute, Block, Error, Expr, FnArg, Ident, ImplItem, Item, ItemFn, ItemImpl, ItemTrait,
-    Path, Result, ReturnType, Signature, TraitItem, Type, parse_quote,
+    Attribute, Block, Error, Expr, FnArg, Ident, ImplItem, Item, ItemFn, ItemImpl, ItemTrait, Path,
+    Result, ReturnType, Signature, TraitItem, Type, parse_quote,
 };
 
 use crate::body;
 
-const OPERATORS: [&str; 13] =
-    ["Add", "Sub", "Mul", "Div", "Rem", "BitAnd", "BitOr", "BitXor", "Shl", "Shr", "Neg", "Not", "Iterator"];
+const OPERATORS: [&str; 13] = [
+    "Add", "Sub", "Mul", "Div", "Rem", "BitAnd", "BitOr", "BitXor", "Shl", "Shr", "Neg", "Not",
+    "Iterator",
+];
 
 pub fn expand(item: Item, derivative: Option<Path>) -> Result<TokenStream> {
     match item {
         Item::Fn(function) => free_function(function, derivative.as_ref()),
-        _ if derivative.is_some() => Err(Error::new_spanned(derivative, "only a free function can have a custom derivative")),
+        _ if derivative.is_some() => {
+            Err(Error::new_spanned(derivative, "only a free function can have a custom derivative"))
+        }
         Item::Impl(block) => impl_block(block),
         Item::Trait(definition) => trait_definition(definition),
         other => {
@@ -56,7 +60,8 @@ pub fn result_type(signature: &Signature) -> TokenStream {
 fn twin_signature(signature: &Signature, name: Ident) -> Signature {
     let result = result_type(signature);
     let output = parse_quote!(-> ::wp::__private::Call<#result, impl ::wp::__private::Thunk>);
-    let mut twin = Signature { ident: name, constness: None, output, ..body::with_named_generics(signature) };
+    let mut twin =
+        Signature { ident: name, constness: None, output, ..body::with_named_generics(signature) };
     for input in &mut twin.inputs {
         match input {
             FnArg::Typed(input) => *input.pat = parse_quote!(_),
@@ -102,11 +107,15 @@ fn method_twin(
     signature: &Signature,
     block: Option<&mut Block>,
 ) -> Result<TokenStream> {
-    let (body, name) = (definition(attributes, signature, block, None)?, signature.ident.to_string());
-    let hidden = owner.map(|owner| quote!(if let Some(path) = <Self as #owner>::__this_impl_needs_wp_func(#name) {
-        return ::wp::__private::Body::Unmarked(path);
-    }));
-    let body = body.map_or(quote!(;), |body| quote!({ ::wp::__private::Call::new(|| { #hidden #body }) }));
+    let (body, name) =
+        (definition(attributes, signature, block, None)?, signature.ident.to_string());
+    let hidden = owner.map(|owner| {
+        quote!(if let Some(path) = <Self as #owner>::__this_impl_needs_wp_func(#name) {
+            return ::wp::__private::Body::Unmarked(path);
+        })
+    });
+    let body =
+        body.map_or(quote!(;), |body| quote!({ ::wp::__private::Call::new(|| { #hidden #body }) }));
     let (attributes, twin) =
         (twin_attributes(attributes), twin_signature(signature, twin_name(&signature.ident)));
     Ok(quote!(#attributes #visibility #twin #body))
@@ -119,12 +128,16 @@ fn free_function(mut function: ItemFn, derivative: Option<&Path>) -> Result<Toke
             "put `#[wp::func]` on the whole `impl` or trait, not on a method",
         ));
     }
-    let body = definition(&mut function.attrs, &function.sig, Some(&mut function.block), derivative)?;
+    let body =
+        definition(&mut function.attrs, &function.sig, Some(&mut function.block), derivative)?;
     let (name, visibility, attributes) =
         (&function.sig.ident, &function.vis, twin_attributes(&function.attrs));
     let mut twin = twin_signature(&function.sig, Ident::new("__wp_func", Span::call_site()));
     // It takes the function itself, which ties the generics of the two.
-    let (types, result): (Vec<_>, _) = (input_types(&body::with_named_generics(&function.sig)).cloned().collect(), result_type(&function.sig));
+    let (types, result): (Vec<_>, _) = (
+        input_types(&body::with_named_generics(&function.sig)).cloned().collect(),
+        result_type(&function.sig),
+    );
     twin.inputs = parse_quote!(_: fn(#(#types),*) -> #result);
     twin.output = parse_quote!(-> ::wp::__private::Call<Self, impl ::wp::__private::Thunk>);
     Ok(quote! {
@@ -150,11 +163,14 @@ fn impl_block(mut block: ItemImpl) -> Result<TokenStream> {
             (&mut method.attrs, &method.vis, Some(&mut method.block));
         added.push(match &operator {
             // An iterator's other methods are not called.
-            Some(operator) if operator.ident == "Iterator" && method.sig.ident != "next" => continue,
-            Some(_) => {
-                definition(attributes, &method.sig, code, None)?.expect("a method of an impl has a body")
+            Some(operator) if operator.ident == "Iterator" && method.sig.ident != "next" => {
+                continue;
             }
-            None => method_twin(attributes, quote!(#visibility), owner.as_ref(), &method.sig, code)?,
+            Some(_) => definition(attributes, &method.sig, code, None)?
+                .expect("a method of an impl has a body"),
+            None => {
+                method_twin(attributes, quote!(#visibility), owner.as_ref(), &method.sig, code)?
+            }
         });
     }
 
@@ -171,7 +187,10 @@ fn impl_block(mut block: ItemImpl) -> Result<TokenStream> {
     }
     if let Some((_, path, _)) = &block.trait_ {
         let mut methods = path.clone();
-        methods.segments.iter_mut().for_each(|segment| segment.arguments = syn::PathArguments::None);
+        methods
+            .segments
+            .iter_mut()
+            .for_each(|segment| segment.arguments = syn::PathArguments::None);
         added.push(quote! {
             #[allow(unused, clippy::all)]
             fn __this_impl_needs_wp_func(method: &str) -> ::core::option::Option<&'static str> { #methods!(method, #path) }
@@ -192,11 +211,21 @@ fn trait_definition(mut definition: ItemTrait) -> Result<TokenStream> {
     let (owner, mut probes) = (quote!(#name #arguments), Vec::new());
     for item in &mut definition.items {
         let TraitItem::Fn(method) = item else { continue };
-        added.push(method_twin(&mut method.attrs, quote!(), Some(&owner), &method.sig, method.default.as_mut())?);
+        added.push(method_twin(
+            &mut method.attrs,
+            quote!(),
+            Some(&owner),
+            &method.sig,
+            method.default.as_mut(),
+        )?);
         let generics = body::with_named_generics(&method.sig).generics;
         let is_conditional = method.attrs.iter().any(|attribute| attribute.path().is_ident("cfg"));
-        if generics.params.len() == generics.lifetimes().count() && generics.where_clause.is_none() && !is_conditional {
-            let (function, twin, text) = (&method.sig.ident, twin_name(&method.sig.ident), method.sig.ident.to_string());
+        if generics.params.len() == generics.lifetimes().count()
+            && generics.where_clause.is_none()
+            && !is_conditional
+        {
+            let (function, twin, text) =
+                (&method.sig.ident, twin_name(&method.sig.ident), method.sig.ident.to_string());
             probes.push(quote!(#text => ::wp::__private::hider(
                 (Self::#function, <Self as $owner>::#function), (Self::#twin, <Self as $owner>::#twin),
             ),));
@@ -206,8 +235,12 @@ fn trait_definition(mut definition: ItemTrait) -> Result<TokenStream> {
     // Only an impl can see its type's own methods, and only the trait knows all their names. So the
     // trait brings a macro of its own name.
     let place = name.span().unwrap();
-    let unique = std::hash::BuildHasher::hash_one(&std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::new(), (place.file(), place.line(), quote!(#definition).to_string()));
-    let (probe, name, visibility) = (format_ident!("__wp_methods_{unique:x}"), name.clone(), definition.vis.clone());
+    let unique = std::hash::BuildHasher::hash_one(
+        &std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::new(),
+        (place.file(), place.line(), quote!(#definition).to_string()),
+    );
+    let (probe, name, visibility) =
+        (format_ident!("__wp_methods_{unique:x}"), name.clone(), definition.vis.clone());
     let export = matches!(visibility, syn::Visibility::Public(_)).then(|| quote!(#[macro_export]));
     definition.items.extend(added.into_iter().map(TraitItem::Verbatim));
     Ok(quote! {

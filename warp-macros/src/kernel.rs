@@ -29,11 +29,22 @@ impl VisitMut for NameLifetimes {
 /// Whether `ty` is a generic parameter that is bounded by `Fn` or its kin.
 fn is_function(ty: &Type, signature: &Signature) -> bool {
     let name = ty.to_token_stream().to_string();
-    let inline = signature.generics.type_params().filter(|param| param.ident == name).map(|param| &param.bounds);
-    let later = signature.generics.where_clause.iter().flat_map(|clause| &clause.predicates).filter_map(|it| match it {
-        syn::WherePredicate::Type(it) if it.bounded_ty.to_token_stream().to_string() == name => Some(&it.bounds),
-        _ => None,
-    });
+    let inline = signature
+        .generics
+        .type_params()
+        .filter(|param| param.ident == name)
+        .map(|param| &param.bounds);
+    let later =
+        signature.generics.where_clause.iter().flat_map(|clause| &clause.predicates).filter_map(
+            |it| match it {
+                syn::WherePredicate::Type(it)
+                    if it.bounded_ty.to_token_stream().to_string() == name =>
+                {
+                    Some(&it.bounds)
+                }
+                _ => None,
+            },
+        );
     inline.chain(later).flatten().any(|bound| {
         matches!(bound, syn::TypeParamBound::Trait(it)
             if it.path.segments.iter().any(|it| matches!(it.arguments, syn::PathArguments::Parenthesized(_))))
@@ -42,7 +53,8 @@ fn is_function(ty: &Type, signature: &Signature) -> bool {
 
 pub fn expand(mut kernel: ItemFn) -> TokenStream {
     kernel.sig = body::with_named_generics(&kernel.sig);
-    let mut lifetimes = NameLifetimes { name: Lifetime::new("'launch", Span::call_site()), is_used: false };
+    let mut lifetimes =
+        NameLifetimes { name: Lifetime::new("'launch", Span::call_site()), is_used: false };
     let mut signature = kernel.sig.clone();
     let [mut values, mut types, mut patterns] = [(); 3].map(|()| quote!(()));
     for (position, input) in signature.inputs.iter_mut().enumerate().rev() {
@@ -53,10 +65,14 @@ pub fn expand(mut kernel: ItemFn) -> TokenStream {
             _ => format_ident!("argument{position}", span = Span::mixed_site()),
         };
         if is_function(ty, &kernel.sig) {
-            (*ty, pattern) = (parse_quote!(::wp::Function<#ty>), quote!(::wp::Function { native: #pattern, .. }));
+            (*ty, pattern) = (
+                parse_quote!(::wp::Function<#ty>),
+                quote!(::wp::Function { native: #pattern, .. }),
+            );
         }
         lifetimes.visit_type_mut(ty);
-        (values, types, patterns) = (quote!((#name, #values)), quote!((#ty, #types)), quote!((#pattern, #patterns)));
+        (values, types, patterns) =
+            (quote!((#name, #values)), quote!((#ty, #types)), quote!((#pattern, #patterns)));
         *input.pat = parse_quote!(#name);
     }
     if let NameLifetimes { name, is_used: true } = lifetimes {
@@ -87,12 +103,19 @@ pub fn expand(mut kernel: ItemFn) -> TokenStream {
 /// The body for rustc to compile, and the body as data.
 fn parts(kernel: &ItemFn) -> Result<(syn::Block, TokenStream)> {
     if let ReturnType::Type(arrow, _) = &kernel.sig.output {
-        return Err(Error::new_spanned(arrow, "a kernel returns nothing; write its result to an array"));
+        return Err(Error::new_spanned(
+            arrow,
+            "a kernel returns nothing; write its result to an array",
+        ));
     }
     if let Some(receiver) = kernel.sig.receiver() {
-        return Err(Error::new_spanned(receiver, "a kernel cannot take `self`; pass it as a named parameter"));
+        return Err(Error::new_spanned(
+            receiver,
+            "a kernel cannot take `self`; pass it as a named parameter",
+        ));
     }
-    let (definition, mut block) = (body::definition(&kernel.sig, &kernel.block, None)?, (*kernel.block).clone());
+    let (definition, mut block) =
+        (body::definition(&kernel.sig, &kernel.block, None)?, (*kernel.block).clone());
     body::make_native(&kernel.sig, &mut block);
     Ok((block, definition))
 }

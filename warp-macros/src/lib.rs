@@ -49,7 +49,9 @@ pub fn func(options: TokenStream, item: TokenStream) -> TokenStream {
 /// A closure names the types of its parameters, and captures nothing.
 #[proc_macro]
 pub fn function(value: TokenStream) -> TokenStream {
-    kernel::function(parse_macro_input!(value as syn::Expr)).unwrap_or_else(syn::Error::into_compile_error).into()
+    kernel::function(parse_macro_input!(value as syn::Expr))
+        .unwrap_or_else(syn::Error::into_compile_error)
+        .into()
 }
 
 /// Lets kernels make and take a struct or an enum. A struct of values can also be an array element,

@@ -31,18 +31,32 @@ pub fn expand(input: DeriveInput) -> Result<TokenStream> {
         kind = quote!(Plain);
     }
     let (parts, types, bound): (_, Vec<_>, _) = match &input.data {
-        Data::Struct(data) => (of_struct(&input.ident, kind, &data.fields), types(&data.fields), quote!(Argument)),
-        Data::Enum(data) => (of_enum(&input, kind, data), data.variants.iter().flat_map(|it| types(&it.fields)).collect(), quote!(Value)),
-        Data::Union(data) => return Err(Error::new(data.union_token.span, "a union cannot derive `Value`")),
+        Data::Struct(data) => {
+            (of_struct(&input.ident, kind, &data.fields), types(&data.fields), quote!(Argument))
+        }
+        Data::Enum(data) => (
+            of_enum(&input, kind, data),
+            data.variants.iter().flat_map(|it| types(&it.fields)).collect(),
+            quote!(Value),
+        ),
+        Data::Union(data) => {
+            return Err(Error::new(data.union_token.span, "a union cannot derive `Value`"));
+        }
     };
     let header = |name: TokenStream, bounds: Vec<TokenStream>| {
         let mut generics = input.generics.clone();
-        generics.make_where_clause().predicates.extend(bounds.iter().map(|it| -> syn::WherePredicate { parse_quote!(for<'__wp> #it) }));
+        generics.make_where_clause().predicates.extend(
+            bounds.iter().map(|it| -> syn::WherePredicate { parse_quote!(for<'__wp> #it) }),
+        );
         let (ty, (generics, arguments, bounds)) = (&input.ident, generics.split_for_impl());
         quote!(impl #generics #name for #ty #arguments #bounds)
     };
-    let each = |bound: &TokenStream| types.iter().map(|ty| quote!(#ty: ::wp::#bound)).collect::<Vec<_>>();
-    let (named, argument) = (header(quote!(::wp::__private::Named), Vec::new()), header(quote!(::wp::Argument), each(&bound)));
+    let each =
+        |bound: &TokenStream| types.iter().map(|ty| quote!(#ty: ::wp::#bound)).collect::<Vec<_>>();
+    let (named, argument) = (
+        header(quote!(::wp::__private::Named), Vec::new()),
+        header(quote!(::wp::Argument), each(&bound)),
+    );
     let value = matches!(input.data, Data::Struct(_)).then(|| {
         let own = quote!(Self: ::core::marker::Copy + ::core::marker::Send + ::core::marker::Sync + 'static);
         let header = header(quote!(::wp::Value), [each(&quote!(Value)), vec![own]].concat());
@@ -81,8 +95,14 @@ fn types(fields: &Fields) -> Vec<&Type> {
     fields.iter().map(|field| &field.ty).collect()
 }
 
-fn names(name: &Ident, kind: TokenStream, fields: &Fields, variants: &[TokenStream]) -> TokenStream {
-    let (name, fields) = (name.unraw().to_string(), fields.members().map(|member| member_name(&member)));
+fn names(
+    name: &Ident,
+    kind: TokenStream,
+    fields: &Fields,
+    variants: &[TokenStream],
+) -> TokenStream {
+    let (name, fields) =
+        (name.unraw().to_string(), fields.members().map(|member| member_name(&member)));
     quote!(::wp::__private::Names { name: #name, kind: ::wp::__private::RecordKind::#kind, fields: &[#(#fields),*], variants: &[#(#variants),*] })
 }
 
@@ -105,17 +125,23 @@ fn of_struct(name: &Ident, kind: TokenStream, fields: &Fields) -> Parts {
 
 /// An enum is the number of its variant and then the fields of all, with zeros for the others'.
 fn of_enum(input: &DeriveInput, kind: TokenStream, data: &DataEnum) -> Parts {
-    let is_fieldless = data.variants.iter().all(|variant| matches!(variant.fields, Fields::Unit)) && input.generics.params.is_empty();
-    let (ty, all): (_, Vec<_>) = (&input.ident, data.variants.iter().map(|variant| &variant.ident).collect());
+    let is_fieldless = data.variants.iter().all(|variant| matches!(variant.fields, Fields::Unit))
+        && input.generics.params.is_empty();
+    let (ty, all): (_, Vec<_>) =
+        (&input.ident, data.variants.iter().map(|variant| &variant.ident).collect());
     let sizes: Vec<_> = data.variants.iter().map(|variant| scalars(&variant.fields)).collect();
     let (mut variants, mut fields, mut arms) = (Vec::new(), Vec::new(), Vec::new());
     for (k, variant) in data.variants.iter().enumerate() {
         let (name, types) = (&variant.ident, types(&variant.fields));
-        let (own, discriminant) = (names(name, quote!(Plain), &variant.fields, &[]), if is_fieldless { quote!(#ty::#name as i128) } else { quote!(0) });
+        let (own, discriminant) = (
+            names(name, quote!(Plain), &variant.fields, &[]),
+            if is_fieldless { quote!(#ty::#name as i128) } else { quote!(0) },
+        );
         variants.push(quote!((#own, #discriminant)));
         let own = quote!(::core::option::Option::Some(&<Self as ::wp::__private::Named>::NAMES.variants[#k].0));
         fields.push(quote!((0, ::wp::__private::record::<()>(#own, [#((0, <#types as ::wp::Argument>::describe())),*]))));
-        let (members, locals): (Vec<_>, Vec<_>) = variant.fields.members().zip((0_usize..).map(|k| format_ident!("field{k}"))).unzip();
+        let (members, locals): (Vec<_>, Vec<_>) =
+            variant.fields.members().zip((0_usize..).map(|k| format_ident!("field{k}"))).unzip();
         let (before, after) = (&sizes[..k], &sizes[k + 1..]);
         arms.push(quote!(Self::#name { #(#members: ref #locals),* } => {
             args.push_bits(#k as u64);

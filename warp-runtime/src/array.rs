@@ -135,7 +135,8 @@ impl RawArray {
         }
         let address = self.buffer.on_host()?;
         if !crate::debug::is_in_kernel() {
- tape::note_host_write(&mut self.lineage); }
+            tape::note_host_write(&mut self.lineage);
+        }
         Ok(address)
     }
 }

@@ -44,6 +44,12 @@ pub fn run_threads(grid: &Shape, thread: &mut dyn FnMut()) {
 
 /// The error for a panic that the interpreter did not foresee.
 pub fn panicked(panic: Box<dyn Any + Send>) -> Error {
-    let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-    Error::Device(format!("a kernel panicked on the debug device: {}", text.unwrap_or("with no message")))
+    let text = panic
+        .downcast_ref::<String>()
+        .map(String::as_str)
+        .or(panic.downcast_ref::<&str>().copied());
+    Error::Device(format!(
+        "a kernel panicked on the debug device: {}",
+        text.unwrap_or("with no message")
+    ))
 }

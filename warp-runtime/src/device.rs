@@ -105,7 +105,7 @@ impl FromStr for Device {
         match name {
             "cpu" => Ok(Self::cpu()),
             "debug" => Ok(Self::debug()),
-"cuda" => Self::cuda(0),
+            "cuda" => Self::cuda(0),
             _ if let Some(Ok(ordinal)) = name.strip_prefix("cuda:").map(str::parse) => {
                 Self::cuda(ordinal)
             }
@@ -120,7 +120,7 @@ impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self.0 {
             Kind::Cpu => f.write_str("cpu"),
-Kind::Debug => f.write_str("debug"),
+            Kind::Debug => f.write_str("debug"),
             Kind::Cuda(ordinal) => write!(f, "cuda:{ordinal}"),
         }
     }

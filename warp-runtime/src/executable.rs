@@ -101,7 +101,9 @@ impl Executable {
         unsafe {
             match &self.code {
                 Code::Cpu(code) => cpu::on_host(self, inputs, |inputs| code.run(self, inputs)),
-                Code::Interpreted => cpu::on_host(self, inputs, |inputs| Ok(interpret(&self.function, inputs))),
+                Code::Interpreted => {
+                    cpu::on_host(self, inputs, |inputs| Ok(interpret(&self.function, inputs)))
+                }
                 Code::Cuda(code) => code.run(self, inputs).map(|()| Outcome::Done),
             }
         }

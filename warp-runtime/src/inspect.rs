@@ -41,8 +41,15 @@ impl Inspection {
         if !tracked.contains(&true) {
             tracked = of_floats(&|k| access(&specialised.forward, k).loads);
         }
-        Self { kernel, ranks, functions: args.functions.clone(), tracked, is_adjoint: false, forms: [&specialised.forward; 3] }
-            .compiled()
+        Self {
+            kernel,
+            ranks,
+            functions: args.functions.clone(),
+            tracked,
+            is_adjoint: false,
+            forms: [&specialised.forward; 3],
+        }
+        .compiled()
     }
 
     fn compiled(self) -> Result<Self> {

@@ -41,6 +41,8 @@ pub struct Kernel {
     pub define: Define,
     /// Gives the types of its arguments.
     pub describe: fn() -> Vec<Type>,
+    /// Whether the caller can run rustc's build of it. If not, the debug device only interprets it.
+    pub has_native: bool,
 }
 
 /// Functions are compared by address. Equal addresses mean equal code, and one function with two
@@ -54,10 +56,23 @@ struct Key {
 impl Kernel {
     /// `ranks` are those of the grid and then of each array.
     #[inline]
-    pub(crate) fn specialise(self, ranks: &[u8], functions: &[Define], device: Device) -> Result<&'static Specialised> {
+    pub(crate) fn specialise(
+        self,
+        ranks: &[u8],
+        functions: &[Define],
+        device: Device,
+    ) -> Result<&'static Specialised> {
         let instance = (self.define as usize, self.describe as usize, device);
         self.cache.0.get_or_make(
-            |key| key.instance == instance && key.ranks.iter().eq(ranks) && key.functions.iter().zip(functions).all(|(&a, &b)| std::ptr::fn_addr_eq(a, b)),
+            |key| {
+                key.instance == instance
+                    && key.ranks.iter().eq(ranks)
+                    && key
+                        .functions
+                        .iter()
+                        .zip(functions)
+                        .all(|(&a, &b)| std::ptr::fn_addr_eq(a, b))
+            },
             || {
                 Ok((
                     Key { instance, ranks: ranks.into(), functions: functions.into() },
@@ -67,7 +82,12 @@ impl Kernel {
         )
     }
 
-    fn compile(self, ranks: &[u8], functions: &[Define], device: Device) -> Result<Specialised, CompileError> {
+    fn compile(
+        self,
+        ranks: &[u8],
+        functions: &[Define],
+        device: Device,
+    ) -> Result<Specialised, CompileError> {
         let arguments = Arguments { types: &(self.describe)(), ranks, functions };
         let function = optimise(&elaborate(self.define, arguments)?, &[]);
         let function = fused(function, Prim::Mul, device)?;
@@ -75,7 +95,13 @@ impl Kernel {
             function.signature.arrays.values().map(|array| array.element.has_floats()).collect();
         let forward = Executable::new(function, device, Products::Exact)?;
         let suspects = Suspects::of(&forward.function, &forward.accesses);
-Ok(Specialised { forward, has_floats, suspects, cleared: AtomicU64::new(0), derivatives: Memo::new() })
+        Ok(Specialised {
+            forward,
+            has_floats,
+            suspects,
+            cleared: AtomicU64::new(0),
+            derivatives: Memo::new(),
+        })
     }
 }
 
@@ -144,9 +170,13 @@ impl Differentiated {
             if forward.device.is_host() { LoopState::Growing } else { LoopState::Bounded };
         let Derivative { recorded, adjoint, gradients, outcomes, discarded } =
             differentiate(&forward.function, tracked, loop_state)?;
-        let is_given = |array: ArrayId| forward.function.signature.arrays[array].fixed_len().is_none();
+        let is_given =
+            |array: ArrayId| forward.function.signature.arrays[array].fixed_len().is_none();
         let pairs = |all: Vec<(ArrayId, &Option<ArrayId>)>| {
-            all.into_iter().filter_map(|(array, &other)| Some((array, other?))).filter(|it| is_given(it.0)).collect()
+            all.into_iter()
+                .filter_map(|(array, &other)| Some((array, other?)))
+                .filter(|it| is_given(it.0))
+                .collect()
         };
         Ok(Self {
             recorded: Executable::new(recorded, forward.device, Products::Exact)?,

@@ -54,8 +54,14 @@ impl<'a> Arguments<'a> {
     /// No arguments yet.
     #[inline]
     pub fn new(grid: &'a Shape) -> Self {
-        let mut args =
-            Self { grid, ranks: SmallVec::new(), params: SmallVec::new(), arrays: SmallVec::new(), functions: Vec::new(), is_left_to_rustc: false };
+        let mut args = Self {
+            grid,
+            ranks: SmallVec::new(),
+            params: SmallVec::new(),
+            arrays: SmallVec::new(),
+            functions: Vec::new(),
+            is_left_to_rustc: false,
+        };
         args.push_extents(grid);
         args
     }
@@ -209,13 +215,15 @@ pub(crate) fn access(code: &Executable, k: usize) -> &Access {
 ///
 /// `args` are the arguments that `kernel.describe` lists, in order and of those types.
 pub unsafe fn launch(kernel: Kernel, args: &mut Arguments) -> Result<()> {
+    let has_native = kernel.has_native;
     let (threads, device) = (args.threads()?, args.device()?);
     let kernel = kernel.specialise(&args.ranks, &args.functions, device)?;
     args.check_devices(&kernel.forward)?;
     if threads > 1 {
         kernel.refuse_races(&args.params)?;
     }
-    if device != Device::debug() || graph::with_capture(|capture| capture.is_some()) {
+    if device != Device::debug() || !has_native || graph::with_capture(|capture| capture.is_some())
+    {
         // SAFETY: the kernel was specialised for these arguments.
         return unsafe { run_or_record(kernel, args) };
     }

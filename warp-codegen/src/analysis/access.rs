@@ -108,7 +108,8 @@ impl Accesses {
                 |axis: usize| common[axis].is_some_and(|i| *values.def(i) == Def::Thread(axis));
             let is_stored = |leaf| stored.contains(&(array, leaf));
             access.is_owned = decl.is_local() || (0..rank).all(is_followed);
-            access.is_pointwise = decl.fixed_len().is_none() && common.len() == rank && (0..rank).all(is_own_index);
+            access.is_pointwise =
+                decl.fixed_len().is_none() && common.len() == rank && (0..rank).all(is_own_index);
             access.is_replaced = access.is_pointwise
                 && (access.stores && !access.loads && !access.adds && !access.atomics)
                 && (0..decl.element.leaves.len()).all(is_stored);

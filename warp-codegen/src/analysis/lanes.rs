@@ -95,7 +95,8 @@ impl<'a> LaneShapes<'a> {
         let values = &function.values;
         let mut analysis = Self {
             values,
- signature: &function.signature,           speculate,
+            signature: &function.signature,
+            speculate,
             shapes: SecondaryMap::new(),
             statics: EntitySet::new(),
             assumptions: SecondaryMap::new(),
@@ -162,10 +163,13 @@ impl<'a> LaneShapes<'a> {
                     self.saved.insert(*slot, Lanes::uniform_if(self.is_uniform(*value)));
                 }
                 Op::Restore { result, slot, .. } => self.shapes[*result] = self.saved[slot],
-                Op::JournalRead { result, .. } | Op::Atomic { result, .. } => self.shapes[*result] = Lanes::Varying,
+                Op::JournalRead { result, .. } | Op::Atomic { result, .. } => {
+                    self.shapes[*result] = Lanes::Varying
+                }
                 Op::Store { .. }
                 | Op::Accumulate { .. }
-                | Op::Check { .. } | Op::Print { .. }
+                | Op::Check { .. }
+                | Op::Print { .. }
                 | Op::JournalWrite { .. } => {}
             }
         }

@@ -33,7 +33,14 @@ pub struct Touches(FxHashMap<(ArrayId, Indices, usize), [Option<(Indices, Site)>
 
 impl Touches {
     /// Notes that `thread` does `op` at these `indices`, unless that is a race.
-    pub fn note(&mut self, signature: &Signature, thread: &[u64], op: &Op, site: Site, indices: &[u64]) -> Result<(), FaultReport> {
+    pub fn note(
+        &mut self,
+        signature: &Signature,
+        thread: &[u64],
+        op: &Op,
+        site: Site,
+        indices: &[u64],
+    ) -> Result<(), FaultReport> {
         let address = op.address().expect("it is an access");
         let touch = match op {
             Op::Load { .. } => Touch::Read,
@@ -43,10 +50,13 @@ impl Touches {
         let earlier = self.0.entry((address.array, indices.into(), address.leaf)).or_default();
         for other in [Touch::Read, Touch::Write, Touch::Update] {
             if (other != touch || touch == Touch::Write)
-                && let Some((rival, place)) = earlier[other as usize].as_ref().filter(|it| *it.0 != *thread)
+                && let Some((rival, place)) =
+                    earlier[other as usize].as_ref().filter(|it| *it.0 != *thread)
             {
-                let [does, did] = [touch, other].map(|it| ["reads", "writes", "updates"][it as usize]);
-                let (name, place) = (&signature.arrays[address.array].name, signature.locate(*place));
+                let [does, did] =
+                    [touch, other].map(|it| ["reads", "writes", "updates"][it as usize]);
+                let (name, place) =
+                    (&signature.arrays[address.array].name, signature.locate(*place));
                 let cause = format!(
                     "a race: it {does} `{name}{indices:?}`, which thread {rival:?} {did} at {place}; \
                      write to another array, or use `+=` or an atomic"
@@ -82,8 +92,12 @@ impl Suspects {
     pub fn prove(&self, function: &Function, params: &[u64]) -> Result<(), FaultReport> {
         let grid = &params[..function.signature.rank];
         let mut threads: Vec<Indices> = Vec::new();
-        for base in [grid.iter().map(|_| 0).collect::<Indices>(), grid.iter().map(|n| n / 2).collect()] {
-            for (axis, step) in (0..grid.len()).flat_map(|axis| (0..3).map(move |step| (axis, step))) {
+        for base in
+            [grid.iter().map(|_| 0).collect::<Indices>(), grid.iter().map(|n| n / 2).collect()]
+        {
+            for (axis, step) in
+                (0..grid.len()).flat_map(|axis| (0..3).map(move |step| (axis, step)))
+            {
                 threads.push(base.clone());
                 threads.last_mut().expect("it was just added")[axis] += step;
             }
@@ -96,7 +110,15 @@ impl Suspects {
         let mut touches = Touches::default();
         for thread in &threads {
             let (known, budget) = (SecondaryMap::new(), INSTRUCTIONS);
-            let mut walk = Walk { suspects: self, function, params, thread, known, budget, touches: &mut touches };
+            let mut walk = Walk {
+                suspects: self,
+                function,
+                params,
+                thread,
+                known,
+                budget,
+                touches: &mut touches,
+            };
             if let Err(Some(race)) = walk.block(&function.body) {
                 return Err(race);
             }
@@ -120,7 +142,9 @@ impl Walk<'_> {
         let values = &self.function.values;
         match *values.def(value) {
             Def::Const(constant) => Some(constant),
-            Def::Param(param) => Some(Const::from_bits(values.ty(value), self.params[param.as_u32() as usize])),
+            Def::Param(param) => {
+                Some(Const::from_bits(values.ty(value), self.params[param.as_u32() as usize]))
+            }
             Def::Thread(axis) => Some(Const::from_bits(Scalar::U64, self.thread[axis])),
             Def::Prim(..) | Def::Opaque => self.known[value],
         }
@@ -138,21 +162,28 @@ impl Walk<'_> {
             inst.op.results().into_iter().for_each(|result| self.known[result] = None);
             match &inst.op {
                 Op::Compute(value) => {
-                    let (prim, args) = self.function.values.prim(*value).expect("it is a primitive");
-                    let args: Option<SmallVec<[_; 3]>> = args.iter().map(|&arg| self.get(arg)).collect();
+                    let (prim, args) =
+                        self.function.values.prim(*value).expect("it is a primitive");
+                    let args: Option<SmallVec<[_; 3]>> =
+                        args.iter().map(|&arg| self.get(arg)).collect();
                     // A device may round a transcendental otherwise.
                     let is_exact = !matches!(prim, crate::ir::Prim::Math(_));
                     self.known[*value] = args.filter(|_| is_exact).map(|args| prim.eval(&args));
                 }
-                Op::Check { holds, .. } if self.get(*holds).is_some_and(|it| !it.is_true()) => return Err(None),
+                Op::Check { holds, .. } if self.get(*holds).is_some_and(|it| !it.is_true()) => {
+                    return Err(None);
+                }
                 Op::If(branch) if let Some(cond) = self.get(branch.cond) => {
                     let taken = &branch.branches[usize::from(!cond.is_true())];
                     self.block(taken)?;
                     self.set_all(branch.results.iter().copied(), &taken.yields);
                 }
                 Op::Loop(repeat) if repeat.order == Order::Ascending => {
-                    let mut state: Vec<_> = repeat.carried.iter().map(|carried| carried.init).collect();
-                    for k in 0..self.get(repeat.limit).map_or(0, |limit| limit.bits().min(ITERATIONS)) {
+                    let mut state: Vec<_> =
+                        repeat.carried.iter().map(|carried| carried.init).collect();
+                    for k in
+                        0..self.get(repeat.limit).map_or(0, |limit| limit.bits().min(ITERATIONS))
+                    {
                         self.set_all(repeat.carried.iter().map(|carried| carried.current), &state);
                         self.known[repeat.counter] = Some(Const::from_bits(Scalar::U64, k));
                         self.block(&repeat.body)?;
@@ -162,10 +193,19 @@ impl Walk<'_> {
                         }
                     }
                 }
-                op if let Some(address) = op.address().filter(|at| self.suspects.contains(at.array)) => {
-                    let indices = address.indices.iter().map(|&index| self.get(index).map(Const::bits));
+                op if let Some(address) =
+                    op.address().filter(|at| self.suspects.contains(at.array)) =>
+                {
+                    let indices =
+                        address.indices.iter().map(|&index| self.get(index).map(Const::bits));
                     if let Some(indices) = indices.collect::<Option<Indices>>() {
-                        self.touches.note(&self.function.signature, self.thread, op, inst.site, &indices)?;
+                        self.touches.note(
+                            &self.function.signature,
+                            self.thread,
+                            op,
+                            inst.site,
+                            &indices,
+                        )?;
                     }
                 }
                 _ => {}

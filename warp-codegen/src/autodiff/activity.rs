@@ -61,7 +61,8 @@ impl Flow<'_> {
 
     /// Whether `array` takes on the activity of `value`. A local one does so for a float's bits too.
     fn carries(&self, array: ArrayId, value: Value) -> bool {
-        self.function.values.ty(value).is_float() || self.function.signature.arrays[array].is_local()
+        self.function.values.ty(value).is_float()
+            || self.function.signature.arrays[array].is_local()
     }
 
     fn block(&mut self, block: &Block) {
@@ -70,12 +71,13 @@ impl Flow<'_> {
             match &inst.op {
                 Op::Compute(value) => self.compute(*value, inst.site),
                 Op::Load { result, address } => {
-                                        if self.arrays.contains(address.array) && self.carries(address.array, *result) {
+                    if self.arrays.contains(address.array) && self.carries(address.array, *result) {
                         self.grew |= self.values.insert(*result);
                     }
                 }
                 Op::Store { address, value } | Op::Accumulate { address, value } => {
-                    let is_active = self.values.contains(*value) && self.carries(address.array, *value);
+                    let is_active =
+                        self.values.contains(*value) && self.carries(address.array, *value);
                     if is_active && address.array < self.first_log {
                         self.grew |= self.arrays.insert(address.array);
                     }
@@ -104,7 +106,10 @@ impl Flow<'_> {
                         self.flow(carried.current, carried.result);
                     }
                 }
-                Op::Atomic { .. } | Op::Check { .. } | Op::Print { .. } | Op::JournalWrite { .. } => {}
+                Op::Atomic { .. }
+                | Op::Check { .. }
+                | Op::Print { .. }
+                | Op::JournalWrite { .. } => {}
                 Op::Save { .. } | Op::Restore { .. } | Op::JournalRead { .. } => {
                     unreachable!("only adjoints have these")
                 }

@@ -73,8 +73,9 @@ pub fn differentiate(
     let activity = activity::Activity::of(&recorded, &tracked)?;
     let (accesses, mut signature) = (Accesses::of(kernel), (*recorded.signature).clone());
     let arrays = kernel.signature.arrays.iter();
-    let active = arrays.filter(|(array, decl)| activity.arrays.contains(*array) && decl.element.has_floats());
- let active: Vec<_> = active.collect();
+    let active = arrays
+        .filter(|(array, decl)| activity.arrays.contains(*array) && decl.element.has_floats());
+    let active: Vec<_> = active.collect();
 
     let mut outcomes = SecondaryMap::new();
     for &(array, decl) in active.iter().filter(|it| accesses[it.0].atomics) {
@@ -89,7 +90,12 @@ pub fn differentiate(
         discarded.extend((!tracked[array.index()]).then_some(gradient));
     }
     let first_log = kernel.signature.arrays.next_key();
-    let arrays = reverse::Arrays { accesses: &accesses, gradients: &gradients, outcomes: &outcomes, first_log };
+    let arrays = reverse::Arrays {
+        accesses: &accesses,
+        gradients: &gradients,
+        outcomes: &outcomes,
+        first_log,
+    };
     let adjoint = reverse::adjoint(&recorded, Arc::new(signature), &activity, arrays, loop_state)?;
     let adjoint = optimise(&checked(adjoint), &discarded);
 
@@ -99,5 +105,11 @@ pub fn differentiate(
     if !adjoint.body.any(&|op| matches!(op, Op::JournalRead { .. })) {
         recorded.body.retain(&|op| !matches!(op, Op::JournalWrite { .. }));
     }
-    Ok(Derivative { recorded: optimise(&recorded, &unread), adjoint, gradients, outcomes, discarded })
+    Ok(Derivative {
+        recorded: optimise(&recorded, &unread),
+        adjoint,
+        gradients,
+        outcomes,
+        discarded,
+    })
 }

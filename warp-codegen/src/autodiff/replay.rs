@@ -84,7 +84,9 @@ impl<'a> Rewrite<'a> for AddLogs<'a> {
         }
         op.walk(&mut |inner| self.written.extend(inner.written().map(|address| address.array)));
         match op {
-            Op::Load { result, address } | Op::Atomic { result, address, .. } if self.accesses[address.array].is_written() => {
+            Op::Load { result, address } | Op::Atomic { result, address, .. }
+                if self.accesses[address.array].is_written() =>
+            {
                 self.copy(op);
                 let value = self.copier.get(*result);
                 self.set_aside(address.array, value);

@@ -24,7 +24,8 @@ use super::rules::{has_slope, times_slope};
 use crate::Error;
 use crate::analysis::Accesses;
 use crate::ir::{
-    Address, Args, ArrayId, Block, Function, If, Loop, Op, Order, Prim, Signature, Storage, Trail, Update, Value,
+    Address, Args, ArrayId, Block, Function, If, Loop, Op, Order, Prim, Signature, Storage, Trail,
+    Update, Value,
 };
 use crate::passes::{Copier, Rewrite};
 
@@ -98,7 +99,11 @@ impl<'a> Rewrite<'a> for Reverse<'a> {
                 let logged = self.copier.build.journal_read(ty, position);
                 self.copier.set(*value, logged);
             }
-            Op::Store { .. } | Op::Accumulate { .. } | Op::Atomic { .. } | Op::Check { .. } | Op::Print { .. } => {}
+            Op::Store { .. }
+            | Op::Accumulate { .. }
+            | Op::Atomic { .. }
+            | Op::Check { .. }
+            | Op::Print { .. } => {}
             _ => self.copy(op),
         }
     }
@@ -149,7 +154,8 @@ impl<'a> Reverse<'a> {
     /// Where the gradient of `address` is, if it has one.
     fn gradient_of(&mut self, address: &Address) -> Option<Address> {
         let leaves = &self.copier.source.signature.arrays[address.array].element.leaves;
-        let array = self.arrays.gradients[address.array].filter(|_| leaves[address.leaf].ty.is_float())?;
+        let array =
+            self.arrays.gradients[address.array].filter(|_| leaves[address.leaf].ty.is_float())?;
         Some(Address { array, ..self.copier.address(address) })
     }
 
@@ -188,7 +194,12 @@ impl<'a> Reverse<'a> {
 
     /// Every update but an add leaves one of its operands. The first thread to find that its own
     /// was left takes the gradient, and if none does, the gradient is that of the earlier contents.
-    fn reverse_atomic(&mut self, update: Update, address: &Address, [old, value, expected]: [Value; 3]) {
+    fn reverse_atomic(
+        &mut self,
+        update: Update,
+        address: &Address,
+        [old, value, expected]: [Value; 3],
+    ) {
         let Some(gradient) = self.gradient_of(address) else { return };
         if self.cotangents[old].is_some() {
             return self.refuse(
@@ -202,8 +213,14 @@ impl<'a> Reverse<'a> {
         }
         let (access, mut also_adds) = (self.arrays.accesses[address.array], false);
         self.copier.source.body.walk(&mut |op| {
-            let adds = matches!(op, Op::Accumulate { .. } | Op::Atomic { update: Update::Combine(Prim::Add), .. });
-            also_adds |= adds && op.address().is_some_and(|at| (at.array, at.leaf) == (address.array, address.leaf));
+            let adds = matches!(
+                op,
+                Op::Accumulate { .. } | Op::Atomic { update: Update::Combine(Prim::Add), .. }
+            );
+            also_adds |= adds
+                && op
+                    .address()
+                    .is_some_and(|at| (at.array, at.leaf) == (address.array, address.leaf));
         });
         if access.loads || also_adds {
             return self.refuse(
@@ -220,7 +237,9 @@ impl<'a> Reverse<'a> {
             is_left = build.prim(Prim::And, &[is_left, succeeded]);
         }
         let zero = build.float(build.ty(operand), 0.0);
-        let taken = build.when(is_left, vec![zero], |build| vec![build.atomic(Update::Exchange, gradient, zero, zero)]);
+        let taken = build.when(is_left, vec![zero], |build| {
+            vec![build.atomic(Update::Exchange, gradient, zero, zero)]
+        });
         self.add_cotangent(value, taken[0]);
     }
 

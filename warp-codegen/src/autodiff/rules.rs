@@ -32,7 +32,9 @@ pub fn times_slope(
     let mut rule = Rule { build, ty };
     let x = args[position];
     match (prim, position) {
-        (Prim::Add | Prim::RoundTo(_) | Prim::WithSlope, _) | (Prim::Sub, 0) | (Prim::Fma | Prim::AbsorbingFma, 2) => seed,
+        (Prim::Add | Prim::RoundTo(_) | Prim::WithSlope, _)
+        | (Prim::Sub, 0)
+        | (Prim::Fma | Prim::AbsorbingFma, 2) => seed,
         (Prim::Sub | Prim::Neg, _) => rule.op(Prim::Neg, [seed]),
         (Prim::Mul | Prim::AbsorbingMul | Prim::Fma | Prim::AbsorbingFma, _) => {
             rule.scale(seed, args[1 - position])

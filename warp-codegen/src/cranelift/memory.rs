@@ -248,7 +248,11 @@ impl<'a> Translator<'a> {
             let new = match update {
                 Update::Exchange => value,
                 Update::Combine(prim @ (Prim::Min | Prim::Max)) if ty.is_float() => {
-                    let wins = self.scalar_prim(Prim::Lt, ty, &if prim == Prim::Min { [value, old] } else { [old, value] });
+                    let wins = self.scalar_prim(
+                        Prim::Lt,
+                        ty,
+                        &if prim == Prim::Min { [value, old] } else { [old, value] },
+                    );
                     let is_nan = self.scalar_prim(Prim::Ne, ty, &[old, old]);
                     let replaces = self.builder.ins().bor(wins, is_nan);
                     self.builder.ins().select(replaces, value, old)

@@ -3,7 +3,9 @@
 use std::mem::offset_of;
 
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{self, AbiParam, InstBuilder, StackSlot, StackSlotData, StackSlotKind, UserFuncName, types};
+use cranelift_codegen::ir::{
+    self, AbiParam, InstBuilder, StackSlot, StackSlotData, StackSlotKind, UserFuncName, types,
+};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext, Variable};
@@ -157,7 +159,9 @@ impl<'a> Translator<'a> {
                         );
                     }
                 }
-                Stmt::Atomic { transfer, update, expected, old } => self.atomic(transfer, *update, *expected, *old),
+                Stmt::Atomic { transfer, update, expected, old } => {
+                    self.atomic(transfer, *update, *expected, *old)
+                }
                 Stmt::Print { format, lanes, values } => self.print(*format, *lanes, values),
                 Stmt::Report { group, lanes, details } => self.report(*group, *lanes, details),
                 Stmt::Exit(exit) => {
@@ -290,19 +294,34 @@ impl<'a> Translator<'a> {
 
     fn print(&mut self, format: usize, lanes: Option<Reg>, values: &[Reg]) {
         let bytes = size_of::<Const>() * values.len();
-        let slot = self.builder.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, bytes as u32, 3));
+        let slot = self.builder.create_sized_stack_slot(StackSlotData::new(
+            StackSlotKind::ExplicitSlot,
+            bytes as u32,
+            3,
+        ));
         let words = self.builder.ins().stack_addr(types::I64, slot, 0);
         // The program's signature lives as long as its code.
-        let format = std::ptr::from_ref(&self.program.signature.formats[format]).expose_provenance();
-        let [format, count, always] = [format, values.len(), 1].map(|word| self.builder.ins().iconst(types::I64, word as i64));
+        let format =
+            std::ptr::from_ref(&self.program.signature.formats[format]).expose_provenance();
+        let [format, count, always] = [format, values.len(), 1]
+            .map(|word| self.builder.ins().iconst(types::I64, word as i64));
         let runs = lanes.map(|lanes| self.split(lanes));
-        let columns: Vec<_> = values.iter().map(|&value| (self.scalar_of(value), self.split(value))).collect();
+        let columns: Vec<_> =
+            values.iter().map(|&value| (self.scalar_of(value), self.split(value))).collect();
         for lane in 0..self.program.lanes {
             self.fork(runs.as_ref().map_or(always, |runs| runs[lane]), None, |this, k| {
                 for (position, (ty, lanes)) in columns.iter().enumerate().filter(|_| k == 0) {
-                    let pair = [this.builder.ins().iconst(types::I64, *ty as i64), this.word_of(lanes[lane], *ty)];
+                    let pair = [
+                        this.builder.ins().iconst(types::I64, *ty as i64),
+                        this.word_of(lanes[lane], *ty),
+                    ];
                     for (half, word) in pair.into_iter().enumerate() {
-                        this.builder.ins().store(flags(), word, words, (16 * position + 8 * half) as i32);
+                        this.builder.ins().store(
+                            flags(),
+                            word,
+                            words,
+                            (16 * position + 8 * half) as i32,
+                        );
                     }
                 }
                 if k == 0 {

@@ -39,7 +39,8 @@ impl Adds {
             let Op::Accumulate { address, .. } = op else { return };
             let (array, index) = (address.array, address.indices[0]);
             let only_adds = accesses[array].sharing() == Sharing::AddOnly;
-            let is_half = function.signature.arrays[array].element.leaves[address.leaf].ty.is_half();
+            let is_half =
+                function.signature.arrays[array].element.leaves[address.leaf].ty.is_half();
             if matches!(shapes.shape(index), Lanes::Linear(_)) {
                 adds.distinct.insert(index);
             }
@@ -147,7 +148,8 @@ impl Printer<'_> {
         for (k, &Address { array, ref indices, leaf }) in adds.totals.iter().enumerate() {
             self.compute_fixed(indices[0], &mut computed);
             // An index that is out of range has failed every thread's check, and left a zero.
-            let target = self.target(array, &format!("{array}[{}]", self.position(indices[0])), leaf);
+            let target =
+                self.target(array, &format!("{array}[{}]", self.position(indices[0])), leaf);
             self.line(format!("wp::add_total({target}, total{k});"));
         }
         if !adds.contended.is_empty() {

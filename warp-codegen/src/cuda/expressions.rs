@@ -126,6 +126,12 @@ pub(super) fn expression(prim: Prim, ty: Scalar, operands: &[String]) -> String 
             let doubles = list(operands.iter().map(|operand| format!("f64({operand})")));
             format!("{ty}({}({doubles}))", function.c_name())
         }
-        Prim::Rem | Prim::AbsorbingMul | Prim::AbsorbingFma | Prim::WithSlope | Prim::RoundTo(_) | Prim::ToHalf(_) | Prim::FromHalf(_) => unreachable!("{prim} is lowered"),
+        Prim::Rem
+        | Prim::AbsorbingMul
+        | Prim::AbsorbingFma
+        | Prim::WithSlope
+        | Prim::RoundTo(_)
+        | Prim::ToHalf(_)
+        | Prim::FromHalf(_) => unreachable!("{prim} is lowered"),
     }
 }

@@ -13,8 +13,15 @@ impl CudaKernel {
     /// The self-contained source of one form of the kernel.
     pub fn source(&self, indexing: Indexing) -> String {
         let text = format!("{PRELUDE}\n");
-        let mut printer =
-            Printer { kernel: self, function: &self.function, indexing, text, depth: 0, checks: 0, prints: 0 };
+        let mut printer = Printer {
+            kernel: self,
+            function: &self.function,
+            indexing,
+            text,
+            depth: 0,
+            checks: 0,
+            prints: 0,
+        };
         printer.kernel();
         printer.text
     }
@@ -30,7 +37,13 @@ impl Printer<'_> {
                 touched.entry(address.array).or_default().insert(address.leaf);
             }
         });
-        for (array, decl) in self.function.signature.arrays.iter().filter(|&(array, _)| self.kernel.accesses[array].is_used()) {
+        for (array, decl) in self
+            .function
+            .signature
+            .arrays
+            .iter()
+            .filter(|&(array, _)| self.kernel.accesses[array].is_used())
+        {
             self.element_type(array, &touched.remove(&array).unwrap_or_default());
             if let Storage::Table(constants) = &decl.storage {
                 // An initialiser cannot call a function, as a float that is not finite would need.
@@ -83,7 +96,11 @@ impl Printer<'_> {
             bytes => format!(" u8 gap{from}[{bytes}];"),
         };
         for (number, leaf) in leaves {
-            let ty = if leaf.ty == Scalar::Bool || leaf.ty.is_half() { leaf.ty.unsigned() } else { leaf.ty };
+            let ty = if leaf.ty == Scalar::Bool || leaf.ty.is_half() {
+                leaf.ty.unsigned()
+            } else {
+                leaf.ty
+            };
             fields += &format!("{} {ty} leaf{number};", gap(end, leaf.offset));
             end = leaf.offset + ty.bytes();
         }
@@ -149,7 +166,9 @@ impl Printer<'_> {
             outer = format!("outer{axis}");
         }
         self.line(format!("const u64 thread0 = {outer};"));
-        for (array, decl) in signature.arrays.iter().filter(|&(array, _)| self.kernel.accesses[array].is_used()) {
+        for (array, decl) in
+            signature.arrays.iter().filter(|&(array, _)| self.kernel.accesses[array].is_used())
+        {
             if let Storage::Local(len) = decl.storage {
                 self.line(format!("{array}_t {array}[{len}];"));
             }

@@ -89,7 +89,9 @@ impl CudaKernel {
         let (mut checks, mut prints) = (Vec::new(), Vec::new());
         let types = |list: &[Value]| list.iter().map(|&value| values.ty(value)).collect();
         function.body.walk_insts(&mut |inst| match &inst.op {
-            Op::Check { fault, details, .. } => checks.push((fault.clone(), inst.site, types(details))),
+            Op::Check { fault, details, .. } => {
+                checks.push((fault.clone(), inst.site, types(details)))
+            }
             Op::Print { format, values } => prints.push((*format, types(values))),
             _ => {}
         });
@@ -104,7 +106,7 @@ impl CudaKernel {
             adds,
             extents,
             checks,
- prints,
+            prints,
         }
     }
 
@@ -116,7 +118,13 @@ impl CudaKernel {
     /// Describes the failure of check number `check` in the thread with these `indices`.
     pub fn report(&self, check: usize, indices: &[u64], details: &[u64]) -> FaultReport {
         let ((fault, site, types), signature) = (&self.checks[check], &self.function.signature);
-        FaultReport::new(signature, fault, *site, indices[..signature.rank].to_vec(), &typed(types, details))
+        FaultReport::new(
+            signature,
+            fault,
+            *site,
+            indices[..signature.rank].to_vec(),
+            &typed(types, details),
+        )
     }
 
     /// Does print number `print` with the first of `words`. Returns the rest, unless they are too few.

@@ -48,8 +48,10 @@ impl Input {
             is_read[param.index()] = true;
         }
 
-        let is_given = |&array: &ArrayId| accesses[array].is_used() && signature.arrays[array].fixed_len().is_none();
- let mut inputs = vec![Self::Threads];
+        let is_given = |&array: &ArrayId| {
+            accesses[array].is_used() && signature.arrays[array].fixed_len().is_none()
+        };
+        let mut inputs = vec![Self::Threads];
         inputs.extend((1..signature.rank).map(Self::Divider));
         inputs.extend(signature.params.keys().filter(|p| is_read[p.index()]).map(Self::Param));
         inputs.extend(signature.arrays.keys().filter(is_given).map(Self::Array));

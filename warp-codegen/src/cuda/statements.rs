@@ -15,8 +15,12 @@ fn atomic(update: Update, ty: Scalar, place: &str, [value, expected]: [String; 2
     let changed = match update {
         Update::Combine(Prim::Add) if ty.is_float() => return format!("wp::add({place}, {value})"),
         Update::Combine(Prim::Add) => return format!("wp::add(({word}*){place}, {word}({value}))"),
-        Update::Combine(prim @ (Prim::Min | Prim::Max)) if is_word => return format!("atomic{prim:?}({place}, {value})"),
-        Update::Combine(prim) if is_word => return format!("atomic{prim:?}(({word}*){place}, {word}({value}))"),
+        Update::Combine(prim @ (Prim::Min | Prim::Max)) if is_word => {
+            return format!("atomic{prim:?}({place}, {value})");
+        }
+        Update::Combine(prim) if is_word => {
+            return format!("atomic{prim:?}(({word}*){place}, {word}({value}))");
+        }
         Update::Combine(Prim::Min) => format!("{value} < old || old != old ? {value} : old"),
         Update::Combine(Prim::Max) => format!("old < {value} || old != old ? {value} : old"),
         Update::Combine(prim) => expression(prim, ty, &["old".to_owned(), value]),
@@ -43,9 +47,17 @@ impl<'a> Printer<'a> {
                     self.prints += 1;
                 }
                 Op::Atomic { result, update, address, value, expected } => {
-                    let place = format!("&{}[{}].leaf{}", address.array, self.position(address.indices[0]), address.leaf);
+                    let place = format!(
+                        "&{}[{}].leaf{}",
+                        address.array,
+                        self.position(address.indices[0]),
+                        address.leaf
+                    );
                     let operands = [*value, *expected].map(|operand| self.operand(operand));
-                    self.define(*result, atomic(*update, self.function.values.ty(*result), &place, operands));
+                    self.define(
+                        *result,
+                        atomic(*update, self.function.values.ty(*result), &place, operands),
+                    );
                 }
                 Op::If(branch) => self.branch(branch),
                 Op::Loop(repeat) => self.repeat(repeat),
@@ -103,7 +115,9 @@ impl<'a> Printer<'a> {
             let rank = self.function.signature.rank;
             let indices: String = (0..rank).map(|axis| format!(", thread{axis}")).collect();
             let (holds, details) = (self.operand(holds), self.words(details));
-            self.line(format!("if (!{holds}) return wp::fault<{rank}>(origin, {check}, thread{indices}{details});"));
+            self.line(format!(
+                "if (!{holds}) return wp::fault<{rank}>(origin, {check}, thread{indices}{details});"
+            ));
         }
     }
 

@@ -31,7 +31,9 @@ pub enum Code {
 impl Code {
     pub fn is(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Function(Callee::Source(a)), Self::Function(Callee::Source(b))) => Rc::ptr_eq(a, b),
+            (Self::Function(Callee::Source(a)), Self::Function(Callee::Source(b))) => {
+                Rc::ptr_eq(a, b)
+            }
             (Self::Closure(_, a), Self::Closure(_, b)) => Rc::ptr_eq(a, b),
             _ => false,
         }
@@ -54,17 +56,27 @@ impl Callee {
 impl Elaborator {
     pub fn callee(&mut self, id: WitnessId) -> Flow<Callee> {
         let callee = match *self.witness(id) {
-            Witness::Callee(define) => self.callees.entry(define as usize).or_insert_with(|| Callee::new(define)).clone(),
+            Witness::Callee(define) => {
+                self.callees.entry(define as usize).or_insert_with(|| Callee::new(define)).clone()
+            }
             Witness::Unmarked(path) => Callee::Unmarked(path),
             _ => unreachable!("a call names a callee"),
         };
         match callee {
-            Callee::Unmarked(path) => self.fail(format!("`{path}` needs `#[wp::func]`, or another name than the function that it hides")),
+            Callee::Unmarked(path) => self.fail(format!(
+                "`{path}` needs `#[wp::func]`, or another name than the function that it hides"
+            )),
             _ => Ok(callee),
         }
     }
 
-    pub fn call(&mut self, line: Line, callee: WitnessId, is_method: bool, args: &[Expr]) -> Flow<Val> {
+    pub fn call(
+        &mut self,
+        line: Line,
+        callee: WitnessId,
+        is_method: bool,
+        args: &[Expr],
+    ) -> Flow<Val> {
         self.at(line);
         let callee = self.callee(callee)?;
         let mut values = Vec::with_capacity(args.len());
@@ -100,7 +112,9 @@ impl Elaborator {
         if self.frames.iter().any(|frame| Rc::ptr_eq(&frame.source, source)) {
             // Instances that differ only in a function that they take may share one body.
             let mut takes_function = false;
-            args.iter().for_each(|arg| arg.visit(&mut |atom| takes_function |= matches!(atom, Val::Code(_) | Val::Ref(_))));
+            args.iter().for_each(|arg| {
+                arg.visit(&mut |atom| takes_function |= matches!(atom, Val::Code(_) | Val::Ref(_)))
+            });
             if !takes_function || self.frames.len() + 1 >= MAX_CALL_DEPTH {
                 return self.fail(format!("`{}` is recursive; write it as a loop", syntax.name));
             }
@@ -117,20 +131,36 @@ impl Elaborator {
         })
     }
 
-    fn in_frame(&mut self, source: &Rc<Source>, locals: FxHashMap<LocalId, Place>, body: impl FnOnce(&mut Self) -> Flow<Val>) -> Flow<Val> {
+    fn in_frame(
+        &mut self,
+        source: &Rc<Source>,
+        locals: FxHashMap<LocalId, Place>,
+        body: impl FnOnce(&mut Self) -> Flow<Val>,
+    ) -> Flow<Val> {
         if self.frames.len() == MAX_CALL_DEPTH {
             return self.fail(format!("calls nest more than {MAX_CALL_DEPTH} deep"));
         }
         let site = self.build.site;
         let caller = (!self.frames.is_empty()).then_some(site);
-        self.frames.push(Frame { source: source.clone(), caller, locals, labels: FxHashMap::default(), computed_lookups: 0 });
+        self.frames.push(Frame {
+            source: source.clone(),
+            caller,
+            locals,
+            labels: FxHashMap::default(),
+            computed_lookups: 0,
+        });
         let result = body(self);
         self.frames.pop();
         self.build.site = site;
         result
     }
 
-    fn run<'p>(&mut self, params: impl Iterator<Item = &'p Pattern>, args: Vec<Val>, body: &Expr) -> Flow<Val> {
+    fn run<'p>(
+        &mut self,
+        params: impl Iterator<Item = &'p Pattern>,
+        args: Vec<Val>,
+        body: &Expr,
+    ) -> Flow<Val> {
         self.labelled(0, |this| {
             params.zip(args).try_for_each(|(pattern, arg)| this.bind(pattern, arg))?;
             this.expr(body)
@@ -147,7 +177,8 @@ impl Elaborator {
         if !is_plain {
             return self.fail("a function with a custom derivative takes and returns values, not arrays, borrows or functions");
         }
-        let mut inputs: Vec<_> = args.iter().chain([&result]).map(|value| self.detached(value)).collect();
+        let mut inputs: Vec<_> =
+            args.iter().chain([&result]).map(|value| self.detached(value)).collect();
         for arg in &args {
             inputs.push(arg.map_scalars(&mut |x| {
                 let zero = self.build.int(self.build.ty(x), 0);
@@ -160,7 +191,8 @@ impl Elaborator {
     }
 
     pub fn with_slopes(&mut self, value: &Val, tangent: &Val) -> Val {
-        let [value, tangent] = Val::unified(value, tangent, &mut self.build).expect("they have one type");
+        let [value, tangent] =
+            Val::unified(value, tangent, &mut self.build).expect("they have one type");
         let mut slopes = Vec::new();
         tangent.collect_scalars(&mut slopes);
         let mut slopes = slopes.into_iter();
@@ -168,7 +200,11 @@ impl Elaborator {
     }
 
     fn with_slope(&mut self, value: Value, slope: Value) -> Value {
-        if self.build.ty(value).is_float() { self.build.prim(Prim::WithSlope, &[value, slope]) } else { value }
+        if self.build.ty(value).is_float() {
+            self.build.prim(Prim::WithSlope, &[value, slope])
+        } else {
+            value
+        }
     }
 
     pub fn detached(&mut self, value: &Val) -> Val {
@@ -183,7 +219,8 @@ impl Elaborator {
     }
 
     pub fn closure(&mut self, closure: &Rc<Closure>) -> Flow<Val> {
-        let mut items = vec![Val::Code(Code::Closure(self.frame().source.clone(), closure.clone()))];
+        let mut items =
+            vec![Val::Code(Code::Closure(self.frame().source.clone(), closure.clone()))];
         for local in &closure.captures {
             let place = self.frame().locals[local].clone();
             items.push(if closure.is_move { self.read(&place)? } else { Val::Ref(Rc::new(place)) });
@@ -194,7 +231,11 @@ impl Elaborator {
     /// Calls the function that `place` holds.
     pub fn invoke(&mut self, place: Place, args: Vec<Val>) -> Flow<Val> {
         let place = self.followed(place);
-        let items = if let Val::Group(group) = self.shape_at(&place) { group.items.clone() } else { Vec::new() };
+        let items = if let Val::Group(group) = self.shape_at(&place) {
+            group.items.clone()
+        } else {
+            Vec::new()
+        };
         let (source, closure) = match items.first() {
             Some(Val::Code(Code::Function(callee))) => return self.call_with(callee.clone(), args),
             Some(Val::Code(Code::Closure(source, closure))) => (source, closure),
@@ -204,6 +245,8 @@ impl Elaborator {
             Val::Ref(outer) if !closure.is_move => (local, Place::clone(outer)),
             _ => (local, place.clone().then(Step::Item(k))),
         });
-        self.in_frame(source, captured.collect(), |this| this.run(closure.params.iter(), args, &closure.body))
+        self.in_frame(source, captured.collect(), |this| {
+            this.run(closure.params.iter(), args, &closure.body)
+        })
     }
 }

@@ -15,7 +15,8 @@ use super::value::{Place, Root, Val};
 use super::{Define, Names, Type, Witness};
 use crate::Error;
 use crate::ir::{
-    ArrayId, Builder, Const, Fault, Function, ParamDecl, Prim, Scalar, Signature, Site, SiteData, Value,
+    ArrayId, Builder, Const, Fault, Function, ParamDecl, Prim, Scalar, Signature, Site, SiteData,
+    Value,
 };
 
 /// The most operations that a kernel has once its calls are inlined and its loops unrolled.
@@ -118,51 +119,70 @@ pub fn elaborate(kernel: Define, arguments: Arguments) -> Result<Function, Error
             sites: FxHashMap::default(),
         };
         let mut rest = Arguments { ranks: &arguments.ranks[1..], ..arguments };
-        let declare = |((name, _), ty): (&(&str, _), _)| elaborator.declare(name, ty, None, &mut rest);
+        let declare =
+            |((name, _), ty): (&(&str, _), _)| elaborator.declare(name, ty, None, &mut rest);
         let args = params.iter().zip(arguments.types).map(declare).collect();
         match elaborator.inline(&source, args) {
             Ok(_) | Err(Stop::Jumped) => return Ok(elaborator.build.finish()),
             Err(Stop::Failed(error)) => return Err(error),
-            Err(Stop::Restart) => (memory, callees) = (elaborator.memory.restarted(), elaborator.callees),
+            Err(Stop::Restart) => {
+                (memory, callees) = (elaborator.memory.restarted(), elaborator.callees)
+            }
         }
     }
 }
 
 impl Elaborator {
     /// An argument. `is_mutable` says which kind of borrow it is reached through, if any.
-    fn declare(&mut self, name: &str, ty: &Type, is_mutable: Option<bool>, rest: &mut Arguments) -> Val {
+    fn declare(
+        &mut self,
+        name: &str,
+        ty: &Type,
+        is_mutable: Option<bool>,
+        rest: &mut Arguments,
+    ) -> Val {
         let signature = Arc::make_mut(&mut self.build.signature);
         match ty {
             Type::Scalar(ty) => {
-                let param = signature.params.push(ParamDecl { name: name.to_owned(), ty: ty.computed() });
+                let param =
+                    signature.params.push(ParamDecl { name: name.to_owned(), ty: ty.computed() });
                 Val::Scalar(self.build.param(param))
             }
-            Type::List(item, len) => {
-                Val::group(None, (0..*len).map(|k| self.declare(&format!("{name}.{k}"), item, is_mutable, rest)).collect())
-            }
+            Type::List(item, len) => Val::group(
+                None,
+                (0..*len)
+                    .map(|k| self.declare(&format!("{name}.{k}"), item, is_mutable, rest))
+                    .collect(),
+            ),
             Type::Record(record) => {
                 let items = record.fields.iter().enumerate().map(|(k, (_, ty))| {
                     let field = record.names.and_then(|names| names.fields.get(k));
-                    let name = field.map_or_else(|| format!("{name}.{k}"), |field| format!("{name}.{field}"));
+                    let name = field
+                        .map_or_else(|| format!("{name}.{k}"), |field| format!("{name}.{field}"));
                     self.declare(&name, ty, is_mutable, rest)
                 });
                 Val::group(record.names, items.collect())
             }
             Type::Array(element) => {
-                let (rank, mut leaves) = (*rest.ranks.split_off_first().expect("each array has a rank"), 0..);
+                let (rank, mut leaves) =
+                    (*rest.ranks.split_off_first().expect("each array has a rank"), 0..);
                 let array = signature.add_array(name, element.element(), rank.into());
                 let element = Val::of_type(element, &mut |_| Val::Leaf(leaves.next().unwrap_or(0)));
-                self.arrays[array] = Some(KernelArray { element, is_writable: is_mutable == Some(true) });
+                self.arrays[array] =
+                    Some(KernelArray { element, is_writable: is_mutable == Some(true) });
                 Val::Array(array)
             }
             Type::Shared(inner) => self.declare(name, inner, Some(false), rest),
-            Type::Mutable(inner) => match self.declare(name, inner, is_mutable.or(Some(true)), rest) {
-                array @ Val::Array(_) => array,
-                // Only its arrays can be written: anything else would change for one thread alone.
-                other => Val::Ref(Rc::new(Place::cell(self.new_cell(other, false)))),
-            },
+            Type::Mutable(inner) => {
+                match self.declare(name, inner, is_mutable.or(Some(true)), rest) {
+                    array @ Val::Array(_) => array,
+                    // Only its arrays can be written: anything else would change for one thread alone.
+                    other => Val::Ref(Rc::new(Place::cell(self.new_cell(other, false)))),
+                }
+            }
             Type::Function => {
-                let maker = Callee::new(*rest.functions.split_off_first().expect("each function is named"));
+                let maker =
+                    Callee::new(*rest.functions.split_off_first().expect("each function is named"));
                 self.call_with(maker, Vec::new()).unwrap_or(Val::Unset)
             }
         }
@@ -197,7 +217,9 @@ impl Elaborator {
     pub fn constant(&mut self, id: WitnessId) -> Val {
         const LARGE: usize = 16;
         let source = self.frame().source.clone();
-        let Witness::Const(ty, bits) = &source.witnesses[id] else { unreachable!("it is a constant") };
+        let Witness::Const(ty, bits) = &source.witnesses[id] else {
+            unreachable!("it is a constant")
+        };
         let key = (bits.len() > LARGE).then(|| bits.as_ptr().addr());
         if let Some(known) = key.and_then(|key| self.constants.get(&key)) {
             return known.clone();
@@ -293,7 +315,9 @@ impl Elaborator {
                 self.make_room(len)?;
                 Val::group(None, vec![self.expr(item)?; len])
             }
-            Expr::Struct { ty, name, fields, base } => self.construct(*ty, name, fields, base.as_deref())?,
+            Expr::Struct { ty, name, fields, base } => {
+                self.construct(*ty, name, fields, base.as_deref())?
+            }
             Expr::Cast { value, ty } => {
                 let &Witness::Type(Type::Scalar(ty)) = self.witness(*ty) else {
                     return self.fail("only numbers can be cast in kernels");
@@ -340,12 +364,19 @@ impl Elaborator {
         })
     }
 
-    fn assign_to(&mut self, line: Line, operator: Option<WitnessId>, place: &Expr, value: Val) -> Flow<()> {
+    fn assign_to(
+        &mut self,
+        line: Line,
+        operator: Option<WitnessId>,
+        place: &Expr,
+        value: Val,
+    ) -> Flow<()> {
         match (place, value) {
             (Expr::Discard, _) => Ok(()),
-            (Expr::Items(places), Val::Group(parts)) => places.iter().zip(&parts.items).try_for_each(|(place, part)| {
-                self.assign_to(line, operator, place, part.clone())
-            }),
+            (Expr::Items(places), Val::Group(parts)) => places
+                .iter()
+                .zip(&parts.items)
+                .try_for_each(|(place, part)| self.assign_to(line, operator, place, part.clone())),
             (_, value) => {
                 let place = self.place(place)?;
                 self.at(line);
@@ -359,7 +390,8 @@ impl Elaborator {
         let Val::Group(group) = value else { return None };
         let mut number = self.build.int(Scalar::I64, 0);
         for (k, (_, discriminant)) in group.variants()?.iter().enumerate() {
-            let (is_variant, own) = (self.is_variant(group, k), self.build.int(Scalar::I64, *discriminant));
+            let (is_variant, own) =
+                (self.is_variant(group, k), self.build.int(Scalar::I64, *discriminant));
             number = self.build.select(is_variant, own, number);
         }
         Some(number)
@@ -390,11 +422,20 @@ impl Elaborator {
         self.build.check(holds, Fault::Message(message.into()), []);
     }
 
-    fn construct(&mut self, ty: WitnessId, name: &str, fields: &[(&str, Expr)], base: Option<&Expr>) -> Flow<Val> {
+    fn construct(
+        &mut self,
+        ty: WitnessId,
+        name: &str,
+        fields: &[(&str, Expr)],
+        base: Option<&Expr>,
+    ) -> Flow<Val> {
         let &Witness::Names(ty) = self.witness(ty) else { unreachable!("it is a type's names") };
         let variant = ty.variants.iter().position(|(variant, _)| variant.name == name);
         if variant.is_none() && !ty.variants.is_empty() {
-            return self.fail(format!("`{}` has no variant `{name}`; use the variant's own name", ty.name));
+            return self.fail(format!(
+                "`{}` has no variant `{name}`; use the variant's own name",
+                ty.name
+            ));
         }
         let names = variant.map_or(ty, |k| &ty.variants[k].0);
         let given: Vec<_> = fields.iter().map(|(_, expr)| self.expr(expr)).collect::<Flow<_>>()?;
@@ -403,7 +444,8 @@ impl Elaborator {
             _ => vec![Val::Unset; names.fields.len()],
         };
         for ((name, _), value) in fields.iter().zip(given) {
-            items[names.fields.iter().position(|field| field == name).expect("rustc found it")] = value;
+            items[names.fields.iter().position(|field| field == name).expect("rustc found it")] =
+                value;
         }
         Ok(match variant {
             Some(k) => self.variant(ty, k, items),

@@ -164,7 +164,8 @@ impl Elaborator {
             if cell.value.is(&other.value) {
                 continue;
             }
-            let Some([value, other]) = Val::unified(&cell.value, &other.value, &mut self.build) else {
+            let Some([value, other]) = Val::unified(&cell.value, &other.value, &mut self.build)
+            else {
                 return self.fail(CHOSEN_BORROW);
             };
             cell.value = value;

@@ -1,8 +1,8 @@
 //! The operations that the compiler provides, and comparisons.
 
 use super::elaborate::{Elaborator, Flow, Stop};
-use super::syntax::Comparison;
 use super::place::address;
+use super::syntax::Comparison;
 use super::value::{Place, Val};
 use super::{Intrinsic, RecordKind};
 use crate::Error;
@@ -64,7 +64,9 @@ impl Elaborator {
     }
 
     fn atomic(&mut self, update: Update, mut args: Vec<Val>) -> Flow<Val> {
-        let Val::Array(array) = self.referent(args.remove(0))? else { unreachable!("the receiver is an array") };
+        let Val::Array(array) = self.referent(args.remove(0))? else {
+            unreachable!("the receiver is an array")
+        };
         let (indices, given) = (self.indices(args.remove(0))?, self.given(array).clone());
         if !given.is_writable {
             return self.fail("an atomic needs an array that the kernel borrows mutably");
@@ -139,7 +141,13 @@ impl Elaborator {
     }
 
     /// A pattern compares the fields of any type, whatever its `PartialEq` does.
-    pub fn compare_fields(&mut self, comparison: Comparison, a: Val, b: Val, is_pattern: bool) -> Flow<Value> {
+    pub fn compare_fields(
+        &mut self,
+        comparison: Comparison,
+        a: Val,
+        b: Val,
+        is_pattern: bool,
+    ) -> Flow<Value> {
         let is_plain = |kind| match kind {
             RecordKind::Opaque => is_pattern,
             RecordKind::Tried(is_plain) => is_pattern || is_plain(),
@@ -154,8 +162,11 @@ impl Elaborator {
         let mut equal = self.build.bool(true);
         for (k, pair) in a.items.iter().zip(&b.items).enumerate() {
             // Of an enum's fields, only those of the variant that it is count.
-            if matches!(pair, (Val::Unset, _) | (_, Val::Unset)) { continue; }
-            let mut item = self.compare_fields(Comparison::Eq, pair.0.clone(), pair.1.clone(), is_pattern)?;
+            if matches!(pair, (Val::Unset, _) | (_, Val::Unset)) {
+                continue;
+            }
+            let mut item =
+                self.compare_fields(Comparison::Eq, pair.0.clone(), pair.1.clone(), is_pattern)?;
             if k > 0 && a.variants().is_some() {
                 let (counts, always) = (self.is_variant(&a, k - 1), self.build.bool(true));
                 item = self.build.select(counts, item, always);

@@ -4,7 +4,6 @@
 //! is unrolled if it is short, or if it indexes a vector or a local array, which then costs
 //! nothing. That is how generic code over `Vector<T, N>` becomes plain scalars.
 
-
 use super::elaborate::{Elaborator, Flow};
 use super::flow::{CHOSEN_BORROW, Target};
 use super::sequences::Counted;
@@ -42,7 +41,7 @@ impl Elaborator {
         self.run_to(end, |this| {
             if let Some((pattern, counted)) = over {
                 let done = this.frame().labels[&repeat.break_label];
- let item = this.item(counted, position, done)?;
+                let item = this.item(counted, position, done)?;
                 this.bind(pattern, item)?;
             }
             this.expr(&repeat.body).map(|_| Val::unit())
@@ -78,52 +77,58 @@ impl Elaborator {
     /// whole arrives at its end if its last iteration did.
     fn emit_loop(&mut self, repeat: &Loop, over: Over) -> Flow<Val> {
         let limit = over.map_or_else(|| self.build.index(usize::MAX), |(_, counted)| counted.count);
-        self.with_target(|this, end| loop {
-            let (mark, mut at_entry) = (this.build.mark(), this.cells.clone());
-            let [no, yes] = [false, true].map(|flag| Val::Scalar(this.build.bool(flag)));
-            this.cells[end.arrived].value = yes;
-            let mutable = (0..this.cells.len()).filter(|&cell| this.cells[cell].mutable);
-            let (unset, mut carried): (Vec<_>, Vec<_>) =
-                mutable.partition(|&cell| matches!(this.cells[cell].value, Val::Unset));
-            let inits = this.scalars_in(&carried);
-            let mut head = this.build.open_loop(limit, Order::Ascending, inits);
-            this.refill(&carried, &head.current);
-            let before = this.cells.clone();
-            this.cells[end.arrived].value = no;
+        self.with_target(|this, end| {
+            loop {
+                let (mark, mut at_entry) = (this.build.mark(), this.cells.clone());
+                let [no, yes] = [false, true].map(|flag| Val::Scalar(this.build.bool(flag)));
+                this.cells[end.arrived].value = yes;
+                let mutable = (0..this.cells.len()).filter(|&cell| this.cells[cell].mutable);
+                let (unset, mut carried): (Vec<_>, Vec<_>) =
+                    mutable.partition(|&cell| matches!(this.cells[cell].value, Val::Unset));
+                let inits = this.scalars_in(&carried);
+                let mut head = this.build.open_loop(limit, Order::Ascending, inits);
+                this.refill(&carried, &head.current);
+                let before = this.cells.clone();
+                this.cells[end.arrived].value = no;
 
-            this.iteration(repeat, over, head.counter, end)?;
+                this.iteration(repeat, over, head.counter, end)?;
 
-            this.at(repeat.line);
-            // An enum may come round as a variant that the body took to be impossible.
-            let mut has_grown = false;
-            for &cell in &carried {
-                let (now, was) = (&mut this.cells[cell].value, &mut at_entry[cell].value);
-                if let Some(wider) = was.widened(now, &mut this.build) {
-                    (*was, has_grown) = (wider, true);
+                this.at(repeat.line);
+                // An enum may come round as a variant that the body took to be impossible.
+                let mut has_grown = false;
+                for &cell in &carried {
+                    let (now, was) = (&mut this.cells[cell].value, &mut at_entry[cell].value);
+                    if let Some(wider) = was.widened(now, &mut this.build) {
+                        (*was, has_grown) = (wider, true);
+                    }
+                    *now = now
+                        .widened(&before[cell].value, &mut this.build)
+                        .unwrap_or_else(|| now.clone());
                 }
-                *now = now.widened(&before[cell].value, &mut this.build).unwrap_or_else(|| now.clone());
+                if has_grown {
+                    this.build.rewind(&mark);
+                    this.cells = at_entry;
+                    continue;
+                }
+                if carried
+                    .iter()
+                    .any(|&cell| !this.cells[cell].value.has_shape_of(&before[cell].value))
+                {
+                    return this.fail(CHOSEN_BORROW);
+                }
+                for value in this.scalars_in(&unset) {
+                    let zero = this.build.int(this.build.ty(value), 0);
+                    this.build.extend_loop(&mut head, zero);
+                }
+                carried.extend(unset);
+                let (proceed, next) = (this.has_arrived(end), this.scalars_in(&carried));
+                let (_, results) = this.build.close_loop(head, proceed, next);
+                this.refill(&carried, &results);
+                if over.is_none() {
+                    this.cells[end.arrived].value = Val::Scalar(this.build.bool(false));
+                }
+                return Ok(());
             }
-            if has_grown {
-                this.build.rewind(&mark);
-                this.cells = at_entry;
-                continue;
-            }
-            if carried.iter().any(|&cell| !this.cells[cell].value.has_shape_of(&before[cell].value))
-            {
-                return this.fail(CHOSEN_BORROW);
-            }
-            for value in this.scalars_in(&unset) {
-                let zero = this.build.int(this.build.ty(value), 0);
-                this.build.extend_loop(&mut head, zero);
-            }
-            carried.extend(unset);
-            let (proceed, next) = (this.has_arrived(end), this.scalars_in(&carried));
-            let (_, results) = this.build.close_loop(head, proceed, next);
-            this.refill(&carried, &results);
-            if over.is_none() {
-                this.cells[end.arrived].value = Val::Scalar(this.build.bool(false));
-            }
-            return Ok(());
         })?;
         Ok(Val::unit())
     }

@@ -16,7 +16,9 @@ impl Elaborator {
             self.referent(value)?.collect_scalars(&mut scalars);
         }
         self.at(message.line);
-        let Witness::Format(format) = self.witness(message.format) else { unreachable!("it is a format") };
+        let Witness::Format(format) = self.witness(message.format) else {
+            unreachable!("it is a format")
+        };
         let format = format.clone();
         let formats = &mut std::sync::Arc::make_mut(&mut self.build.signature).formats;
         formats.push(format);
@@ -27,7 +29,9 @@ impl Elaborator {
     pub fn panic(&mut self, message: &Message) -> Flow<Stop> {
         let never = self.build.bool(false);
         match (self.formatted(message)?, self.witness(message.text)) {
-            ((format, values), _) if values.len() <= MAX_DETAILS => self.build.check(never, Fault::Formatted(format), values),
+            ((format, values), _) if values.len() <= MAX_DETAILS => {
+                self.build.check(never, Fault::Formatted(format), values)
+            }
             (_, &Witness::Text(text)) => self.require(never, text),
             _ => unreachable!("a message has a text"),
         }

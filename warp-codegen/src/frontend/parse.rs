@@ -4,7 +4,9 @@
 use std::iter::Peekable;
 use std::str::{FromStr, SplitWhitespace};
 
-use super::syntax::{Arm, Bound, Closure, Comparison, Expr, Loop, Message, Pattern, Receiver, Sequence, Syntax};
+use super::syntax::{
+    Arm, Bound, Closure, Comparison, Expr, Loop, Message, Pattern, Receiver, Sequence, Syntax,
+};
 
 pub fn parse(text: &'static str) -> Syntax {
     let mut p = Parser(text.split_whitespace().peekable());
@@ -58,22 +60,40 @@ impl Parser {
     fn pattern(&mut self) -> Pattern {
         match self.word() {
             "_" => Pattern::Ignore,
-            "bind" => Pattern::Bind { local: self.parsed(), mutable: self.parsed(), by_ref: self.parsed(), inner: Box::new(self.pattern()) },
+            "bind" => Pattern::Bind {
+                local: self.parsed(),
+                mutable: self.parsed(),
+                by_ref: self.parsed(),
+                inner: Box::new(self.pattern()),
+            },
             "deref" => Pattern::Deref(Box::new(self.pattern())),
             "fields" => Pattern::Fields { name: self.word(), fields: self.named(Self::pattern) },
             "equal" => Pattern::Equal(self.bound()),
-            "range" => Pattern::Range { start: self.option(Self::bound), end: self.option(Self::bound), inclusive: self.parsed() },
+            "range" => Pattern::Range {
+                start: self.option(Self::bound),
+                end: self.option(Self::bound),
+                inclusive: self.parsed(),
+            },
             "or" => Pattern::Or(self.list(Self::pattern)),
             word => unexpected(word),
         }
     }
 
     fn bound(&mut self) -> Bound {
-        if self.word() == "literal" { Bound::Literal(self.word()) } else { Bound::Const(self.parsed()) }
+        if self.word() == "literal" {
+            Bound::Literal(self.word())
+        } else {
+            Bound::Const(self.parsed())
+        }
     }
 
     fn message(&mut self) -> Message {
-        Message { line: self.parsed(), text: self.parsed(), format: self.parsed(), values: self.list(Self::expr) }
+        Message {
+            line: self.parsed(),
+            text: self.parsed(),
+            format: self.parsed(),
+            values: self.list(Self::expr),
+        }
     }
 
     fn comparison(&mut self) -> Comparison {
@@ -114,7 +134,8 @@ impl Parser {
             "items" => Expr::Items(p.list(Self::expr)),
             "repeat" => Expr::Repeat { item: p.boxed(), len: p.parsed() },
             "struct" => Expr::Struct {
-                ty: p.parsed(), name: p.word(),
+                ty: p.parsed(),
+                name: p.word(),
                 fields: p.named(Self::expr),
                 base: p.option(Self::boxed),
             },
@@ -123,12 +144,26 @@ impl Parser {
             "deref" => Expr::Deref(p.boxed()),
             "borrow" => Expr::Borrow(p.boxed()),
             "function" => Expr::Function(p.parsed()),
-            "closure" => Expr::Closure(Closure { is_move: p.parsed(), captures: p.list(Self::parsed), params: p.list(Self::pattern), body: p.expr() }.into()),
-            "invoke" => Expr::Invoke { line: p.parsed(), function: p.boxed(), args: p.list(Self::expr) },
+            "closure" => Expr::Closure(
+                Closure {
+                    is_move: p.parsed(),
+                    captures: p.list(Self::parsed),
+                    params: p.list(Self::pattern),
+                    body: p.expr(),
+                }
+                .into(),
+            ),
+            "invoke" => {
+                Expr::Invoke { line: p.parsed(), function: p.boxed(), args: p.list(Self::expr) }
+            }
             "match" => Expr::Match {
                 line: p.parsed(),
                 value: p.boxed(),
-                arms: p.list(|p| Arm { pattern: p.pattern(), guard: p.option(Self::expr), body: p.expr() }),
+                arms: p.list(|p| Arm {
+                    pattern: p.pattern(),
+                    guard: p.option(Self::expr),
+                    body: p.expr(),
+                }),
             },
             "try" => Expr::Try(p.boxed()),
             "_" => Expr::Discard,
@@ -149,7 +184,11 @@ impl Parser {
                 place: p.boxed(),
                 value: p.boxed(),
             },
-            "let" => Expr::Let { pattern: p.pattern(), init: p.option(Self::boxed), otherwise: p.option(Self::boxed) },
+            "let" => Expr::Let {
+                pattern: p.pattern(),
+                init: p.option(Self::boxed),
+                otherwise: p.option(Self::boxed),
+            },
             "block" => Expr::Block(p.list(Self::expr)),
             "if" => Expr::If { line: p.parsed(), cond: p.boxed(), branches: p.pair() },
             "labelled" => Expr::Labelled { label: p.parsed(), body: p.boxed() },
@@ -162,7 +201,7 @@ impl Parser {
             })),
             "jump" => Expr::Jump { label: p.parsed(), value: p.boxed() },
             "panic" => Expr::Panic(p.message()),
-"print" => Expr::Print(p.message()),
+            "print" => Expr::Print(p.message()),
             word => unexpected(word),
         }
     }

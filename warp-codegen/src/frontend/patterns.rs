@@ -26,7 +26,9 @@ impl Elaborator {
     pub fn bind(&mut self, pattern: &Pattern, value: Val) -> Flow<()> {
         match pattern {
             Pattern::Ignore => Ok(()),
-            Pattern::Bind { local, mutable, by_ref: false, inner } if matches!(**inner, Pattern::Ignore) => {
+            Pattern::Bind { local, mutable, by_ref: false, inner }
+                if matches!(**inner, Pattern::Ignore) =>
+            {
                 self.define(*local, *mutable, value)
             }
             Pattern::Fields { fields, .. } if matches!(value, Val::Unset) => {
@@ -39,7 +41,12 @@ impl Elaborator {
         }
     }
 
-    fn bind_place(&mut self, pattern: &Pattern, place: &Place, otherwise: Option<&Expr>) -> Flow<()> {
+    fn bind_place(
+        &mut self,
+        pattern: &Pattern,
+        place: &Place,
+        otherwise: Option<&Expr>,
+    ) -> Flow<()> {
         let mut bindings = Vec::new();
         let matches = self.test(pattern, place, false, &mut bindings)?;
         otherwise.map(|otherwise| self.unless(matches, |this| this.expr(otherwise))).transpose()?;
@@ -47,10 +54,17 @@ impl Elaborator {
     }
 
     fn define_all(&mut self, bindings: Vec<Binding>) -> Flow<()> {
-        bindings.into_iter().try_for_each(|(local, mutable, value)| self.define(local, mutable, value))
+        bindings
+            .into_iter()
+            .try_for_each(|(local, mutable, value)| self.define(local, mutable, value))
     }
 
-    pub fn declare_variables(&mut self, pattern: &Pattern, init: Option<&Expr>, otherwise: Option<&Expr>) -> Flow<()> {
+    pub fn declare_variables(
+        &mut self,
+        pattern: &Pattern,
+        init: Option<&Expr>,
+        otherwise: Option<&Expr>,
+    ) -> Flow<()> {
         match (pattern, init) {
             (_, None) => self.bind(pattern, Val::Unset),
             (Pattern::Bind { by_ref: false, .. }, Some(init)) if otherwise.is_none() => {
@@ -67,10 +81,18 @@ impl Elaborator {
     pub fn choose(&mut self, place: &Place, arms: &[Arm]) -> Flow<Val> {
         let mut candidates = Vec::new();
         for arm in arms {
-            let mut bindings = Vec::new();
-            let matches = self.test(&arm.pattern, place, false, &mut bindings)?;
-            if self.build.known(matches) != Some(false) {
-                candidates.push(Candidate { arm, matches, bindings });
+            let mut choices =
+                if let Pattern::Or(choices) = &arm.pattern { &choices[..] } else { &[] };
+            // Choices that bind are arms of their own, since each may borrow another place.
+            if !choices.first().is_some_and(Pattern::binds) {
+                choices = std::slice::from_ref(&arm.pattern);
+            }
+            for choice in choices {
+                let mut bindings = Vec::new();
+                let matches = self.test(choice, place, false, &mut bindings)?;
+                if self.build.known(matches) != Some(false) {
+                    candidates.push(Candidate { arm, matches, bindings });
+                }
             }
         }
         self.first_of(&candidates)
@@ -85,10 +107,17 @@ impl Elaborator {
         let mut is_taken = if rest.is_empty() { self.build.bool(true) } else { *matches };
         if let Some(guard) = &arm.guard {
             let no = Val::Scalar(self.build.bool(false));
-            let passes = self.branch(is_taken, |this, matches| if matches { this.expr(guard) } else { Ok(no.clone()) })?;
+            let passes =
+                self.branch(
+                    is_taken,
+                    |this, matches| if matches { this.expr(guard) } else { Ok(no.clone()) },
+                )?;
             is_taken = self.scalar_of(passes)?;
         }
-        self.branch(is_taken, |this, is_taken| if is_taken { this.expr(&arm.body) } else { this.first_of(rest) })
+        self.branch(
+            is_taken,
+            |this, is_taken| if is_taken { this.expr(&arm.body) } else { this.first_of(rest) },
+        )
     }
 
     /// Whether an enum is its variant `k`.
@@ -115,16 +144,31 @@ impl Elaborator {
 
     /// Whether `place` matches. `by_ref` says that it was reached through a borrow, so that
     /// variables borrow too.
-    fn test(&mut self, pattern: &Pattern, place: &Place, by_ref: bool, bindings: &mut Vec<Binding>) -> Flow<Value> {
+    fn test(
+        &mut self,
+        pattern: &Pattern,
+        place: &Place,
+        by_ref: bool,
+        bindings: &mut Vec<Binding>,
+    ) -> Flow<Value> {
         let always = self.build.bool(true);
         match pattern {
             Pattern::Ignore => Ok(always),
             Pattern::Bind { local, mutable, by_ref: is_ref, inner } => {
-                let value = if by_ref || *is_ref { Val::Ref(Rc::new(place.clone())) } else { self.read(place)? };
+                let value = if by_ref || *is_ref {
+                    Val::Ref(Rc::new(place.clone()))
+                } else {
+                    self.read(place)?
+                };
                 bindings.push((*local, *mutable, value));
                 self.test(inner, place, by_ref, bindings)
             }
-            Pattern::Deref(inner) => self.test(inner, &self.borrowed(place).unwrap_or_else(|| place.clone()), false, bindings),
+            Pattern::Deref(inner) => self.test(
+                inner,
+                &self.borrowed(place).unwrap_or_else(|| place.clone()),
+                false,
+                bindings,
+            ),
             Pattern::Fields { name, fields } => {
                 let by_ref = by_ref || self.borrowed(place).is_some();
                 let (mut place, mut matches) = (self.followed(place.clone()), always);
@@ -132,15 +176,19 @@ impl Elaborator {
                     return self.fail(format!("`{name}` is not a variant; a constant in a pattern needs a name in capitals"));
                 };
                 if let Some(variants) = group.variants() {
-                    let Some(k) = variants.iter().position(|(variant, _)| variant.name == *name) else {
-                        return self.fail(format!("this enum has no variant `{name}`; use the variant's own name"));
+                    let Some(k) = variants.iter().position(|(variant, _)| variant.name == *name)
+                    else {
+                        return self.fail(format!(
+                            "this enum has no variant `{name}`; use the variant's own name"
+                        ));
                     };
                     if matches!(group.items[1 + k], Val::Unset) {
                         return Ok(self.build.bool(false));
                     }
                     let number = self.read(&place.clone().then(Step::Item(0)))?;
                     let pair = [self.scalar_of(number)?, self.build.int(Scalar::U32, k as u64)];
-                    (matches, place) = (self.build.prim(Prim::Eq, &pair), place.then(Step::Item(1 + k)));
+                    (matches, place) =
+                        (self.build.prim(Prim::Eq, &pair), place.then(Step::Item(1 + k)));
                 }
                 for (name, inner) in fields {
                     let field = self.field(place.clone(), name)?;
@@ -153,10 +201,13 @@ impl Elaborator {
             Pattern::Range { start, end, inclusive } => {
                 let below = if *inclusive { Comparison::Le } else { Comparison::Lt };
                 let tests = [(start, Comparison::Ge), (end, below)].into_iter();
-                tests.filter_map(|(bound, order)| Some((bound.as_ref()?, order))).try_fold(always, |all, (bound, order)| {
-                    let within = self.compare_with(place, order, bound)?;
-                    Ok(self.and(all, within))
-                })
+                tests.filter_map(|(bound, order)| Some((bound.as_ref()?, order))).try_fold(
+                    always,
+                    |all, (bound, order)| {
+                        let within = self.compare_with(place, order, bound)?;
+                        Ok(self.and(all, within))
+                    },
+                )
             }
             Pattern::Or(choices) => {
                 let (mut any, mut chosen) = (self.build.bool(false), Vec::<Binding>::new());
@@ -168,7 +219,8 @@ impl Elaborator {
                     }
                     for (local, _, value) in &mut own {
                         if let Some((.., later)) = chosen.iter().find(|later| later.0 == *local) {
-                            *value = Val::select(&mut self.build, matches, value, later).map_or_else(|| self.fail(CHOSEN_BORROW), Ok)?;
+                            *value = Val::select(&mut self.build, matches, value, later)
+                                .map_or_else(|| self.fail(CHOSEN_BORROW), Ok)?;
                         }
                     }
                     (any, chosen) = (self.build.prim(Prim::Or, &[any, matches]), own);
@@ -179,7 +231,12 @@ impl Elaborator {
         }
     }
 
-    fn compare_with(&mut self, place: &Place, comparison: Comparison, bound: &Bound) -> Flow<Value> {
+    fn compare_with(
+        &mut self,
+        place: &Place,
+        comparison: Comparison,
+        bound: &Bound,
+    ) -> Flow<Value> {
         let value = self.read(&self.followed(place.clone()))?;
         let text = match bound {
             Bound::Literal(text) => *text,
@@ -191,11 +248,14 @@ impl Elaborator {
         let scalar = self.scalar_of(value.clone())?;
         let literal = match self.build.ty(scalar) {
             Scalar::Bool => Some(Const::bool(text == "true")),
-            ty @ Scalar::F32 => text.parse::<f32>().ok().map(|number| Const::float(ty, number.into())),
+            ty @ Scalar::F32 => {
+                text.parse::<f32>().ok().map(|number| Const::float(ty, number.into()))
+            }
             ty @ Scalar::F64 => text.parse().ok().map(|number| Const::float(ty, number)),
             ty => text.parse().ok().map(|number| Const::int(ty, number)),
         };
-        let literal = Val::Scalar(self.build.constant(literal.expect("rustc has typed the literal")));
+        let literal =
+            Val::Scalar(self.build.constant(literal.expect("rustc has typed the literal")));
         self.compare(comparison, value, literal)
     }
 }

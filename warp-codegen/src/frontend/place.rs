@@ -76,13 +76,16 @@ impl Elaborator {
     /// Whether a run-time index into `list` costs no more than a constant one.
     pub fn is_in_memory(&self, list: &Place) -> bool {
         const LONG: usize = 64;
-        matches!(list.root, Root::Stored(_)) || matches!(self.shape_at(list), Val::Group(list) if list.names.is_none() && list.items.len() > LONG)
+        matches!(list.root, Root::Stored(_))
+            || matches!(self.shape_at(list), Val::Group(list) if list.names.is_none() && list.items.len() > LONG)
     }
 
     /// The indices in `i` or `[i, j]`.
     pub fn indices(&mut self, index: Val) -> Flow<Vec<Value>> {
         match index {
-            Val::Group(list) if list.names.is_none() => list.items.iter().map(|index| self.scalar_of(index.clone())).collect(),
+            Val::Group(list) if list.names.is_none() => {
+                list.items.iter().map(|index| self.scalar_of(index.clone())).collect()
+            }
             index => Ok(vec![self.scalar_of(index)?]),
         }
     }
@@ -95,7 +98,7 @@ impl Elaborator {
         match root {
             Root::Cell(cell) => &self.cells[*cell].value,
             Root::Element(array, _) => &self.given(*array).element,
-Root::Stored(stored) => &self.memory.templates[*stored],
+            Root::Stored(stored) => &self.memory.templates[*stored],
         }
     }
 
@@ -167,7 +170,9 @@ Root::Stored(stored) => &self.memory.templates[*stored],
         }
         match self.build.values().constant(index) {
             // What follows a failed check never runs.
-            Some(index) => Ok(base.then(Step::Item((index.bits() as usize).min(list.items.len() - 1)))),
+            Some(index) => {
+                Ok(base.then(Step::Item((index.bits() as usize).min(list.items.len() - 1))))
+            }
             None if holds_borrows => self.fail(CHOSEN_BORROW),
             None => Ok(self.prepared_for_index(base)?.then(Step::Computed(index))),
         }
@@ -221,8 +226,9 @@ Root::Stored(stored) => &self.memory.templates[*stored],
 
     pub fn read(&mut self, place: &Place) -> Flow<Val> {
         if let Root::Stored(_) = place.root {
- return self.read_stored(place); }
- let mut chosen: Option<Val> = None;
+            return self.read_stored(place);
+        }
+        let mut chosen: Option<Val> = None;
         for (cond, path) in self.alternatives(place)? {
             let mut value = descend(self.root(&place.root), path).clone();
             if let Root::Element(array, indices) = &place.root {
@@ -250,7 +256,9 @@ Root::Stored(stored) => &self.memory.templates[*stored],
             Some(Callee::Intrinsic(intrinsic)) => intrinsic,
             Some(Callee::Unmarked(_)) => unreachable!("it was refused"),
         };
-        let (Intrinsic::Prim(prim) | Intrinsic::Rounded(prim, _)) = intrinsic else { unreachable!("an operator is a primitive") };
+        let (Intrinsic::Prim(prim) | Intrinsic::Rounded(prim, _)) = intrinsic else {
+            unreachable!("an operator is a primitive")
+        };
         let mut operand = self.scalar_of(value)?;
         if let (Root::Element(..), Prim::Add | Prim::Sub) = (&place.root, prim) {
             if prim == Prim::Sub {

@@ -20,11 +20,18 @@ pub struct Counted {
 /// How to get the item at a position.
 enum Item {
     From(Value),
-    Of { list: Place, by_ref: bool },
+    Of {
+        list: Place,
+        by_ref: bool,
+    },
     Element(ArrayId),
     Next(Place, Callee),
     /// That of the inner sequence at `start + step * position`.
-    Moved { inner: Box<Counted>, start: Value, step: Value },
+    Moved {
+        inner: Box<Counted>,
+        start: Value,
+        step: Value,
+    },
     Numbered(Box<Counted>),
     Copied(Box<Counted>),
     Zipped(Box<[Counted; 2]>),
@@ -47,7 +54,10 @@ impl Elaborator {
         let (inner, operand) = match sequence {
             Sequence::Range { start, end, inclusive } => {
                 let (start, end) = (self.scalar(start)?, self.scalar(end)?);
-                return Ok(Counted { count: self.range_len(start, end, *inclusive), item: Item::From(start) });
+                return Ok(Counted {
+                    count: self.range_len(start, end, *inclusive),
+                    item: Item::From(start),
+                });
             }
             Sequence::Items(list, next) => {
                 let value = self.expr(list)?;
@@ -58,13 +68,16 @@ impl Elaborator {
                 let count = self.build.prim(Prim::Min, &[pair[0].count, pair[1].count]);
                 return Ok(Counted { count, item: Item::Zipped(pair.into()) });
             }
-            Sequence::Rev(inner) | Sequence::Enumerate(inner) | Sequence::Copied(inner) => (self.counted(inner)?, zero),
-            Sequence::StepBy(inner, operand) | Sequence::Skip(inner, operand) | Sequence::Take(inner, operand) => {
-                (self.counted(inner)?, self.scalar(operand)?)
+            Sequence::Rev(inner) | Sequence::Enumerate(inner) | Sequence::Copied(inner) => {
+                (self.counted(inner)?, zero)
             }
+            Sequence::StepBy(inner, operand)
+            | Sequence::Skip(inner, operand)
+            | Sequence::Take(inner, operand) => (self.counted(inner)?, self.scalar(operand)?),
         };
         let (count, inner, build) = (inner.count, Box::new(inner), &mut self.build);
-        let (last, taken) = (build.prim(Prim::Sub, &[count, one]), build.prim(Prim::Min, &[count, operand]));
+        let (last, taken) =
+            (build.prim(Prim::Sub, &[count, one]), build.prim(Prim::Min, &[count, operand]));
         let (count, start, step) = match sequence {
             Sequence::Enumerate(_) => return Ok(Counted { count, item: Item::Numbered(inner) }),
             Sequence::Copied(_) => return Ok(Counted { count, item: Item::Copied(inner) }),
@@ -75,7 +88,8 @@ impl Elaborator {
             Sequence::Rev(_) => (count, last, build.index(usize::MAX)),
             Sequence::Skip(..) => (build.prim(Prim::Sub, &[count, taken]), taken, one),
             _ => {
-                let (moves, is_empty) = (build.prim(Prim::Ne, &[operand, zero]), build.prim(Prim::Eq, &[count, zero]));
+                let (moves, is_empty) =
+                    (build.prim(Prim::Ne, &[operand, zero]), build.prim(Prim::Eq, &[count, zero]));
                 let steps = build.prim(Prim::Div, &[last, operand]);
                 let count = build.prim(Prim::Add, &[steps, one]);
                 self.require(moves, "the step of `step_by` is zero");
@@ -86,13 +100,20 @@ impl Elaborator {
     }
 
     fn items_of(&mut self, value: Val, next: WitnessId) -> Flow<Counted> {
-        let (by_ref, is_iterator) = (matches!(value, Val::Ref(_)), !matches!(self.witness(next), Witness::Nothing));
+        let (by_ref, is_iterator) =
+            (matches!(value, Val::Ref(_)), !matches!(self.witness(next), Witness::Nothing));
         let list = Place::cell(self.new_cell(value, is_iterator));
         let list = self.followed(list);
         let (count, item) = match self.shape_at(&list).clone() {
-            _ if is_iterator => (self.build.index(usize::MAX), Item::Next(list, self.callee(next)?)),
-            Val::Group(group) if group.names.is_none() => (self.build.index(group.items.len()), Item::Of { list, by_ref }),
-            Val::Array(array) if let [len] = self.dims(Val::Array(array))?[..] => (len, Item::Element(array)),
+            _ if is_iterator => {
+                (self.build.index(usize::MAX), Item::Next(list, self.callee(next)?))
+            }
+            Val::Group(group) if group.names.is_none() => {
+                (self.build.index(group.items.len()), Item::Of { list, by_ref })
+            }
+            Val::Array(array) if let [len] = self.dims(Val::Array(array))?[..] => {
+                (len, Item::Element(array))
+            }
             _ => {
                 return self.fail(
                     "a `for` in a kernel runs over a range, an array of rank 1, or an iterator whose impl has `#[wp::func]`",
@@ -128,7 +149,7 @@ impl Elaborator {
             }
             Item::Of { list, by_ref } => {
                 let is_lookup = !self.is_in_memory(list);
- self.frame().computed_lookups += usize::from(is_lookup);
+                self.frame().computed_lookups += usize::from(is_lookup);
                 let place = self.component(list.clone(), position)?;
                 if *by_ref { Ok(Val::Ref(Rc::new(place))) } else { self.read(&place) }
             }
@@ -137,7 +158,8 @@ impl Elaborator {
                 self.read(&place)
             }
             Item::Next(iterator, next) => {
-                let item = self.call_with(next.clone(), vec![Val::Ref(Rc::new(iterator.clone()))])?;
+                let item =
+                    self.call_with(next.clone(), vec![Val::Ref(Rc::new(iterator.clone()))])?;
                 self.unwrap_or_jump(item, done, false)
             }
             Item::Moved { inner, start, step } => {
@@ -145,12 +167,17 @@ impl Elaborator {
                 let position = build.prim(Prim::Add, &[*start, distance]);
                 self.item(inner, position, done)
             }
-            Item::Numbered(inner) => Ok(Val::group(None, vec![Val::Scalar(position), self.item(inner, position, done)?])),
+            Item::Numbered(inner) => {
+                Ok(Val::group(None, vec![Val::Scalar(position), self.item(inner, position, done)?]))
+            }
             Item::Copied(inner) => {
                 let item = self.item(inner, position, done)?;
                 self.referent(item)
             }
-            Item::Zipped(pair) => Ok(Val::group(None, pair.iter().map(|inner| self.item(inner, position, done)).collect::<Flow<_>>()?)),
+            Item::Zipped(pair) => Ok(Val::group(
+                None,
+                pair.iter().map(|inner| self.item(inner, position, done)).collect::<Flow<_>>()?,
+            )),
         }
     }
 }

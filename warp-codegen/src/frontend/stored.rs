@@ -58,8 +58,17 @@ impl Elaborator {
     fn have_one_type(&self, a: &Val, b: &Val) -> bool {
         match (a, b) {
             (Val::Scalar(a), Val::Scalar(b)) => self.build.ty(*a) == self.build.ty(*b),
-            (Val::Group(a), Val::Group(b)) if a.items.len() == b.items.len() && a.variants().is_none() => {
-                let distinct = if repeated(a).is_some() && Rc::ptr_eq(a, b) && a.items.iter().all(|it| it.is(&a.items[0])) { 1 } else { a.items.len() };
+            (Val::Group(a), Val::Group(b))
+                if a.items.len() == b.items.len() && a.variants().is_none() =>
+            {
+                let distinct = if repeated(a).is_some()
+                    && Rc::ptr_eq(a, b)
+                    && a.items.iter().all(|it| it.is(&a.items[0]))
+                {
+                    1
+                } else {
+                    a.items.len()
+                };
                 a.items.iter().zip(&b.items).take(distinct).all(|(a, b)| self.have_one_type(a, b))
             }
             _ => false,
@@ -70,30 +79,49 @@ impl Elaborator {
     fn template(&mut self, value: &Val, copies: usize, all: Option<Vec<&Val>>) -> Val {
         let Val::Group(group) = value else {
             let Val::Scalar(scalar) = value else { unreachable!("it has only scalars") };
-            let constant = |value: &Val| if let Val::Scalar(it) = value { self.build.values().constant(*it) } else { None };
-            let table = all.map(|all| all.into_iter().filter_map(constant).collect::<Arc<[Const]>>());
-            let (element, storage) = (Element::scalar(self.build.ty(*scalar)), table.map_or(Storage::Local(copies), Storage::Table));
+            let constant = |value: &Val| {
+                if let Val::Scalar(it) = value { self.build.values().constant(*it) } else { None }
+            };
+            let table =
+                all.map(|all| all.into_iter().filter_map(constant).collect::<Arc<[Const]>>());
+            let (element, storage) = (
+                Element::scalar(self.build.ty(*scalar)),
+                table.map_or(Storage::Local(copies), Storage::Table),
+            );
             let arrays = &mut Arc::make_mut(&mut self.build.signature).arrays;
-            let decl = ArrayDecl::given(format!("local{}", arrays.len()), element, Default::default());
+            let decl =
+                ArrayDecl::given(format!("local{}", arrays.len()), element, Default::default());
             return Val::Column(arrays.push(ArrayDecl { storage, ..decl }));
         };
         fn items(value: &Val) -> &[Val] {
             if let Val::Group(group) = value { &group.items } else { &[] }
         }
         let (len, first) = (group.items.len(), group.items.first());
-        if let Some(first) = first.filter(|first| group.items.iter().all(|it| it.is(first) || self.have_one_type(it, first))) {
+        if let Some(first) = first.filter(|first| {
+            group.items.iter().all(|it| it.is(first) || self.have_one_type(it, first))
+        }) {
             let all = all.map(|all| all.into_iter().flat_map(items).collect());
             return Val::group(group.names, vec![self.template(first, copies * len, all); len]);
         }
-        let field = |(k, item)| self.template(item, copies, all.as_ref().map(|all| all.iter().map(|it| &items(it)[k]).collect()));
+        let field = |(k, item)| {
+            self.template(
+                item,
+                copies,
+                all.as_ref().map(|all| all.iter().map(|it| &items(it)[k]).collect()),
+            )
+        };
         Val::group(group.names, group.items.iter().enumerate().map(field).collect())
     }
 
     /// Makes `value` the variable `local` of the present function.
     pub fn define(&mut self, local: LocalId, mutable: bool, value: Val) -> Flow<()> {
         let variable = (Rc::as_ptr(&self.frame().source).addr(), local);
-        let is_large = || matches!(&value, Val::Group(list) if list.names.is_none()) && value.size() > MOST_HELD;
-        if !((self.memory.wanted.contains(&variable) || mutable && is_large()) && self.have_one_type(&value, &value)) {
+        let is_large = || {
+            matches!(&value, Val::Group(list) if list.names.is_none()) && value.size() > MOST_HELD
+        };
+        if !((self.memory.wanted.contains(&variable) || mutable && is_large())
+            && self.have_one_type(&value, &value))
+        {
             let mutable = mutable || matches!(value, Val::Unset);
             let cell = self.new_cell(value, mutable);
             self.cells[cell].variable = Some(variable);
@@ -120,14 +148,19 @@ impl Elaborator {
         let Root::Cell(cell) = list.root else { return Ok(list) };
         let (cell, size) = (self.cells[cell].clone(), self.shape_at(&list).size());
         let Val::Group(whole) = &cell.value else { return Ok(list) };
-        if let Some(&(_, table)) = self.memory.tables.iter().find(|(known, _)| Rc::ptr_eq(known, whole) && !cell.mutable) {
+        if let Some(&(_, table)) =
+            self.memory.tables.iter().find(|(known, _)| Rc::ptr_eq(known, whole) && !cell.mutable)
+        {
             return Ok(Place { root: Root::Stored(table), ..list });
         }
         if size <= MOST_SELECTED || !self.have_one_type(&cell.value, &cell.value) {
             return Ok(list);
         }
         let mut is_constant = !cell.mutable;
-        cell.value.visit(&mut |atom| is_constant &= matches!(atom, Val::Scalar(it) if self.build.values().constant(*it).is_some()));
+        cell.value.visit(&mut |atom| {
+            is_constant &=
+                matches!(atom, Val::Scalar(it) if self.build.values().constant(*it).is_some())
+        });
         if is_constant {
             let template = self.template(&cell.value, 1, Some(vec![&cell.value]));
             self.memory.tables.push((whole.clone(), self.memory.templates.len()));
@@ -170,7 +203,9 @@ impl Elaborator {
     }
 
     fn load_part(&mut self, part: &Val, position: Value) -> Val {
-        let Val::Group(group) = part else { return Val::Scalar(self.build.load(address(part, position))) };
+        let Val::Group(group) = part else {
+            return Val::Scalar(self.build.load(address(part, position)));
+        };
         let item = |(k, item)| {
             let index = self.build.index(k);
             let position = self.within(group, position, index);
@@ -191,7 +226,8 @@ impl Elaborator {
             let Val::Scalar(value) = value else { unreachable!("the types match") };
             return self.build.store(address(part, position), *value);
         };
-        let is_uniform = values.items.len() > UNROLLED && values.items.iter().all(|it| it.is(&values.items[0]));
+        let is_uniform =
+            values.items.len() > UNROLLED && values.items.iter().all(|it| it.is(&values.items[0]));
         if let Some(item) = repeated(group).filter(|_| is_uniform) {
             let (len, always) = (self.build.index(group.items.len()), self.build.bool(true));
             let head = self.build.open_loop(len, crate::ir::Order::Ascending, Vec::new());

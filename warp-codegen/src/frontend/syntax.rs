@@ -31,15 +31,40 @@ pub enum Receiver {
 pub enum Pattern {
     Ignore,
     /// `mut x`, `ref mut x` or `x @ pattern`.
-    Bind { local: LocalId, mutable: bool, by_ref: bool, inner: Box<Pattern> },
+    Bind {
+        local: LocalId,
+        mutable: bool,
+        by_ref: bool,
+        inner: Box<Pattern>,
+    },
     /// `&pattern`.
     Deref(Box<Pattern>),
     /// The fields of a tuple, an array, or a struct or variant with this name. Those that have no
     /// names are numbered, from the end if the number is negative.
-    Fields { name: &'static str, fields: Vec<(&'static str, Pattern)> },
+    Fields {
+        name: &'static str,
+        fields: Vec<(&'static str, Pattern)>,
+    },
     Equal(Bound),
-    Range { start: Option<Bound>, end: Option<Bound>, inclusive: bool },
+    Range {
+        start: Option<Bound>,
+        end: Option<Bound>,
+        inclusive: bool,
+    },
     Or(Vec<Pattern>),
+}
+
+impl Pattern {
+    /// Whether it declares any variable.
+    pub fn binds(&self) -> bool {
+        match self {
+            Self::Bind { .. } => true,
+            Self::Deref(inner) => inner.binds(),
+            Self::Fields { fields, .. } => fields.iter().any(|(_, field)| field.binds()),
+            Self::Or(choices) => choices.iter().any(Self::binds),
+            Self::Ignore | Self::Equal(_) | Self::Range { .. } => false,
+        }
+    }
 }
 
 pub enum Bound {
@@ -116,8 +141,16 @@ pub enum Expr {
     Function(WitnessId),
     Closure(Rc<Closure>),
     /// A call of a function that is a value.
-    Invoke { line: Line, function: Box<Expr>, args: Vec<Expr> },
-    Match { line: Line, value: Box<Expr>, arms: Vec<Arm> },
+    Invoke {
+        line: Line,
+        function: Box<Expr>,
+        args: Vec<Expr>,
+    },
+    Match {
+        line: Line,
+        value: Box<Expr>,
+        arms: Vec<Arm>,
+    },
     /// `value?`, on an `Option`.
     Try(Box<Expr>),
     /// `_`, on the left of an assignment.

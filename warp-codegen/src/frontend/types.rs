@@ -96,5 +96,9 @@ const fn variant(name: &'static str, fields: &'static [&'static str]) -> (Names,
 }
 
 /// The names of `Option`.
-pub static OPTION: Names =
-    Names { name: "Option", kind: RecordKind::Plain, fields: &[], variants: &[variant("None", &[]), variant("Some", &["0"])] };
+pub static OPTION: Names = Names {
+    name: "Option",
+    kind: RecordKind::Plain,
+    fields: &[],
+    variants: &[variant("None", &[]), variant("Some", &["0"])],
+};

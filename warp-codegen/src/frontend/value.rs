@@ -92,10 +92,13 @@ impl Val {
     /// A value of type `ty`. `atom` makes each part that is not a list or a record, in order.
     pub fn of_type(ty: &Type, atom: &mut dyn FnMut(&Type) -> Val) -> Self {
         match ty {
-            Type::List(item, len) => Self::group(None, (0..*len).map(|_| Self::of_type(item, atom)).collect()),
-            Type::Record(record) => {
-                Self::group(record.names, record.fields.iter().map(|(_, ty)| Self::of_type(ty, atom)).collect())
+            Type::List(item, len) => {
+                Self::group(None, (0..*len).map(|_| Self::of_type(item, atom)).collect())
             }
+            Type::Record(record) => Self::group(
+                record.names,
+                record.fields.iter().map(|(_, ty)| Self::of_type(ty, atom)).collect(),
+            ),
             other => atom(other),
         }
     }
@@ -103,7 +106,10 @@ impl Val {
     /// How many atoms it has. That is quick for a list of copies of one item.
     pub fn size(&self) -> usize {
         match self {
-            Self::Group(group) if let [first, .., last] = &group.items[..] && first.is(last) => {
+            Self::Group(group)
+                if let [first, .., last] = &group.items[..]
+                    && first.is(last) =>
+            {
                 group.items.len().saturating_mul(first.size())
             }
             Self::Group(group) => group.items.iter().map(Self::size).fold(0, usize::saturating_add),
@@ -131,7 +137,8 @@ impl Val {
 
     /// The two with one shape, so that a choice between them is a choice between their scalars.
     pub fn unified(a: &Self, b: &Self, build: &mut Builder) -> Option<[Self; 2]> {
-        let [a, b] = [(a, b), (b, a)].map(|(own, other)| own.widened(other, build).unwrap_or_else(|| own.clone()));
+        let [a, b] = [(a, b), (b, a)]
+            .map(|(own, other)| own.widened(other, build).unwrap_or_else(|| own.clone()));
         a.has_shape_of(&b).then_some([a, b])
     }
 
@@ -149,10 +156,9 @@ impl Val {
     /// The same tree with everything but its groups replaced.
     pub fn map(&self, replace: &mut impl FnMut(&Val) -> Val) -> Self {
         match self {
-            Self::Group(group) => Self::group(
-                group.names,
-                group.items.iter().map(|item| item.map(replace)).collect(),
-            ),
+            Self::Group(group) => {
+                Self::group(group.names, group.items.iter().map(|item| item.map(replace)).collect())
+            }
             other => replace(other),
         }
     }
@@ -199,7 +205,7 @@ impl Val {
             (Self::Scalar(a), Self::Scalar(b)) => a == b,
             (Self::Group(a), Self::Group(b)) => Rc::ptr_eq(a, b),
             (Self::Array(a), Self::Array(b)) | (Self::Column(a), Self::Column(b)) => a == b,
-(Self::Code(a), Self::Code(b)) => a.is(b),
+            (Self::Code(a), Self::Code(b)) => a.is(b),
             (Self::Ref(a), Self::Ref(b)) => a == b,
             (Self::Unset, Self::Unset) => true,
             _ => false,

@@ -232,7 +232,13 @@ impl Builder {
     }
 
     /// Adds [`Op::Atomic`].
-    pub fn atomic(&mut self, update: Update, address: Address, value: Value, expected: Value) -> Value {
+    pub fn atomic(
+        &mut self,
+        update: Update,
+        address: Address,
+        value: Value,
+        expected: Value,
+    ) -> Value {
         let result = self.opaque(self.ty(value));
         self.push(Op::Atomic { result, update, address, value, expected });
         result
@@ -244,7 +250,8 @@ impl Builder {
             Update::Exchange => return value,
             // A tie has one winner, where the primitive would split its gradient.
             Update::Combine(prim @ (Prim::Min | Prim::Max)) => {
-                let wins = self.prim(Prim::Lt, &if prim == Prim::Min { [value, old] } else { [old, value] });
+                let wins = self
+                    .prim(Prim::Lt, &if prim == Prim::Min { [value, old] } else { [old, value] });
                 let is_nan = self.prim(Prim::Ne, &[old, old]);
                 self.prim(Prim::Or, &[wins, is_nan])
             }

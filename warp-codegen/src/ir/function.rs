@@ -244,7 +244,8 @@ impl Signature {
             arrays: PrimaryMap::new(),
             sites: [SiteData { file, line, caller: None }].into_iter().collect(),
             trails: PrimaryMap::new(),
- formats: Vec::new(), is_lowered: false,
+            formats: Vec::new(),
+            is_lowered: false,
         }
     }
 

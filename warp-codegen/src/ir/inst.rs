@@ -197,7 +197,9 @@ impl Op {
     /// The address that it overwrites or adds to.
     pub fn written(&self) -> Option<&Address> {
         match self {
-            Self::Store { address, .. } | Self::Accumulate { address, .. } | Self::Atomic { address, .. } => Some(address),
+            Self::Store { address, .. }
+            | Self::Accumulate { address, .. }
+            | Self::Atomic { address, .. } => Some(address),
             _ => None,
         }
     }
@@ -210,7 +212,9 @@ impl Op {
             Self::Compute(value) => operands.extend_from_slice(values.prim(*value).unwrap().1),
             Self::Load { .. } => {}
             Self::Store { value, .. } | Self::Accumulate { value, .. } => operands.push(*value),
-            Self::Check { holds, details, .. } => operands.extend([*holds].into_iter().chain(details.clone())),
+            Self::Check { holds, details, .. } => {
+                operands.extend([*holds].into_iter().chain(details.clone()))
+            }
             Self::Atomic { value, expected, .. } => operands.extend([*value, *expected]),
             Self::Print { values, .. } => operands.extend_from_slice(values),
             Self::If(branch) => operands.push(branch.cond),

@@ -27,8 +27,8 @@ mod verify;
 
 pub use builder::{Builder, LoopHead, Mark};
 pub use function::{
-    ArrayDecl, ArrayId, Def, Element, Format, Function, Leaf, Param, ParamDecl, Signature, Site, SiteData, Storage,
-    Trail, Value, Values,
+    ArrayDecl, ArrayId, Def, Element, Format, Function, Leaf, Param, ParamDecl, Signature, Site,
+    SiteData, Storage, Trail, Value, Values,
 };
 pub use inst::{Address, Block, Carried, Details, Fault, If, Inst, Loop, Op, Order, Slot, Update};
 pub use prim::{Args, MathFn, Prim};

@@ -13,7 +13,7 @@ impl Display for Function {
         }
         for array in signature.arrays.values() {
             let dims = list(array.dims.iter().map(|&dim| &signature.params[dim].name));
-let dims = array.fixed_len().map_or(dims, |len| len.to_string());
+            let dims = array.fixed_len().map_or(dims, |len| len.to_string());
             let leaves = list(array.element.leaves.iter().map(|leaf| leaf.ty));
             writeln!(f, "  array {}[{dims}]: ({leaves})", array.name)?;
         }

@@ -1,9 +1,9 @@
-//! The other transcendentals, from `exp`, `ln`, `sin`, `cos` and one more polynomial.
+//! Chooses the form of each transcendental, and has those that an `f32` computes as an `f64`.
 //!
-//! These formulas lose a few bits. An `f32` is therefore computed as an `f64`, and an `f64` calls
-//! the scalar routine. Wherever a formula gives NaN, the scalar routine decides.
+//! These formulas lose a few bits, so an `f64` calls the scalar routine instead. So does an `f32`
+//! wherever a formula gives NaN.
 
-use std::f64::consts::{FRAC_PI_2, FRAC_PI_4, LN_2, LOG2_E, LOG10_E, PI, SQRT_2};
+use std::f64::consts::{FRAC_PI_2, FRAC_PI_4, PI, SQRT_2};
 
 use super::polynomials::Math;
 use crate::ir::{Builder, MathFn, Prim, Scalar, Value};
@@ -23,6 +23,7 @@ pub fn expand(build: &mut Builder, function: MathFn, args: &[Value], has_fma: bo
     let m = &mut Math::new(build, ty, has_fma);
     match function {
         MathFn::Exp => return m.exp(x),
+        MathFn::Exp2 => return m.exp2(x),
         MathFn::Ln => return m.ln(x),
         MathFn::Pow if exponent == Some(1.0) => return x,
         MathFn::Pow if exponent == Some(2.0) => return m.op(Prim::Mul, [x, x]),
@@ -33,8 +34,29 @@ pub fn expand(build: &mut Builder, function: MathFn, args: &[Value], has_fma: bo
             let parts = [MathFn::Sin, MathFn::Cos].map(|part| m.sin_or_cos(part, x));
             return m.op(Prim::Div, parts);
         }
-        MathFn::Mod | MathFn::Erf | MathFn::Erfc => {}
-        _ if ty == Scalar::F32 => {
+        MathFn::ExpM1
+        | MathFn::Sinh
+        | MathFn::Cosh
+        | MathFn::Tanh
+        | MathFn::Ln1p
+        | MathFn::Log2
+        | MathFn::Log10
+        | MathFn::Asinh
+        | MathFn::Acosh
+        | MathFn::Atanh
+            if has_fma =>
+        {
+            return m.compensated(function, x);
+        }
+        MathFn::Pow
+        | MathFn::Cbrt
+        | MathFn::Hypot
+        | MathFn::Atan
+        | MathFn::Atan2
+        | MathFn::Asin
+        | MathFn::Acos
+            if ty == Scalar::F32 =>
+        {
             let wide: Vec<_> = args.iter().map(|&arg| m.build.cast(arg, Scalar::F64)).collect();
             let result = Math::new(m.build, Scalar::F64, has_fma).formula(function, &wide);
             let result = m.build.cast(result, ty);
@@ -51,122 +73,42 @@ impl Math<'_> {
     fn formula(&mut self, function: MathFn, args: &[Value]) -> Value {
         let (x, y) = (args[0], args[args.len() - 1]);
         let (size, one) = (self.op(Prim::Abs, [x]), self.value(1.0));
-        let odd = match function {
-            MathFn::Exp2 => {
-                let exponent = self.binary(Prim::Mul, x, LN_2);
-                return self.exp(exponent);
-            }
-            MathFn::Log2 | MathFn::Log10 => {
-                let natural = self.ln(x);
-                return self.binary(Prim::Mul, natural, if function == MathFn::Log2 { LOG2_E } else { LOG10_E });
-            }
+        match function {
             MathFn::Pow => {
                 let (is_positive, nan) = (self.binary(Prim::Lt, 0.0, x), self.value(f64::NAN));
                 let logarithm = self.ln(size);
                 let logarithm = self.op(Prim::Select, [is_positive, logarithm, nan]);
                 let exponent = self.op(Prim::Mul, [logarithm, y]);
-                return self.exp(exponent);
+                self.exp(exponent)
             }
-            MathFn::Cosh => {
-                let large = self.exp(size);
-                let small = self.op(Prim::Div, [one, large]);
-                return self.mean(large, small);
-            }
-            MathFn::Acosh => {
-                let (root, above) = (self.root_of_difference(x, one), self.op(Prim::Sub, [size, one]));
-                let sum = self.op(Prim::Add, [above, root]);
-                let (result, is_positive, nan) = (self.ln_1p(sum), self.binary(Prim::Lt, 0.0, x), self.value(f64::NAN));
-                return self.op(Prim::Select, [is_positive, result, nan]);
-            }
-            MathFn::Hypot => return self.hypot(x, y),
-            MathFn::Atan => return self.atan2(x, one),
-            MathFn::Atan2 => return self.atan2(x, y),
-            MathFn::Asin | MathFn::Acos => {
-                let root = self.root_of_difference(one, x);
-                return if function == MathFn::Asin { self.atan2(x, root) } else { self.atan2(root, x) };
-            }
-            MathFn::ExpM1 => self.exp_m1(x),
-            MathFn::Ln1p => self.ln_1p(x),
             MathFn::Cbrt => {
                 let logarithm = self.ln(size);
                 let third = self.binary(Prim::Mul, logarithm, 1.0 / 3.0);
-                self.exp(third)
+                let root = self.exp(third);
+                self.op(Prim::Copysign, [root, x])
             }
-            MathFn::Sinh => {
-                let above = self.exp_m1(size);
-                let below = self.over_sum(above, above, 1.0);
-                self.mean(above, below)
+            MathFn::Hypot => {
+                let square = self.op(Prim::Mul, [y, y]);
+                let sum = self.mul_add(x, x, square);
+                self.op(Prim::Sqrt, [sum])
             }
-            MathFn::Tanh => {
-                // Past 20 the result is one, and the quotient would come to overflow.
-                let (is_large, cap) = (self.binary(Prim::Lt, 20.0, size), self.value(20.0));
-                let size = self.op(Prim::Select, [is_large, cap, size]);
-                let twice = self.op(Prim::Add, [size, size]);
-                let above = self.exp_m1(twice);
-                self.over_sum(above, above, 2.0)
+            MathFn::Atan => self.atan2(x, one),
+            MathFn::Atan2 => self.atan2(x, y),
+            _ => {
+                let factors = [Prim::Add, Prim::Sub].map(|prim| self.op(prim, [one, x]));
+                let product = self.op(Prim::Mul, factors);
+                let root = self.op(Prim::Sqrt, [product]);
+                if function == MathFn::Asin { self.atan2(x, root) } else { self.atan2(root, x) }
             }
-            MathFn::Asinh => {
-                let (square, root) = (self.op(Prim::Mul, [x, x]), self.hypot(x, one));
-                let rest = self.over_sum(square, root, 1.0);
-                let sum = self.op(Prim::Add, [size, rest]);
-                self.ln_1p(sum)
-            }
-            MathFn::Atanh => {
-                let (twice, negated) = (self.op(Prim::Add, [size, size]), self.op(Prim::Neg, [size]));
-                let ratio = self.over_sum(twice, negated, 1.0);
-                let logarithm = self.ln_1p(ratio);
-                self.binary(Prim::Mul, logarithm, 0.5)
-            }
-            _ => unreachable!("{function:?} has no formula"),
-        };
-        self.op(Prim::Copysign, [odd, x])
-    }
-
-    fn mean(&mut self, a: Value, b: Value) -> Value {
-        let sum = self.op(Prim::Add, [a, b]);
-        self.binary(Prim::Mul, sum, 0.5)
-    }
-
-    /// `a / (b + number)`.
-    fn over_sum(&mut self, a: Value, b: Value, number: f64) -> Value {
-        let sum = self.binary(Prim::Add, b, number);
-        self.op(Prim::Div, [a, sum])
-    }
-
-    /// `sqrt(a² - b²)`.
-    fn root_of_difference(&mut self, a: Value, b: Value) -> Value {
-        let factors = [Prim::Add, Prim::Sub].map(|prim| self.op(prim, [a, b]));
-        let product = self.op(Prim::Mul, factors);
-        self.op(Prim::Sqrt, [product])
-    }
-
-    fn hypot(&mut self, a: Value, b: Value) -> Value {
-        let square = self.op(Prim::Mul, [b, b]);
-        let sum = self.mul_add(a, a, square);
-        self.op(Prim::Sqrt, [sum])
-    }
-
-    fn exp_m1(&mut self, x: Value) -> Value {
-        let (above_one, powers) = self.exp_parts(x);
-        let power = self.op(Prim::Mul, powers);
-        let below = self.binary(Prim::Sub, power, 1.0);
-        self.mul_add(power, above_one, below)
-    }
-
-    /// What `1 + x` loses to rounding is added back, times the slope.
-    fn ln_1p(&mut self, x: Value) -> Value {
-        let sum = self.binary(Prim::Add, x, 1.0);
-        let kept = self.binary(Prim::Sub, sum, 1.0);
-        let lost = self.op(Prim::Sub, [x, kept]);
-        let terms = [self.ln(sum), self.op(Prim::Div, [lost, sum])];
-        self.op(Prim::Add, terms)
+        }
     }
 
     /// Folds the angle into the first octant, and its upper half about π/4.
     fn atan2(&mut self, y: Value, x: Value) -> Value {
         let [rise, run] = [y, x].map(|side| self.op(Prim::Abs, [side]));
         let is_steep = self.op(Prim::Lt, [run, rise]);
-        let [short, long] = [[run, rise], [rise, run]].map(|[a, b]| self.op(Prim::Select, [is_steep, a, b]));
+        let [short, long] =
+            [[run, rise], [rise, run]].map(|[a, b]| self.op(Prim::Select, [is_steep, a, b]));
         let middle = self.binary(Prim::Mul, long, SQRT_2 - 1.0);
         let is_upper = self.op(Prim::Lt, [middle, short]);
         let sides = [(Prim::Sub, short), (Prim::Add, long)].map(|(prim, lower)| {
@@ -179,7 +121,11 @@ impl Math<'_> {
         let mut angle = self.mul_add(cube, tail, t);
 
         let is_behind = self.binary(Prim::Lt, x, 0.0);
-        for (applies, prim, about) in [(is_upper, Prim::Add, FRAC_PI_4), (is_steep, Prim::Sub, FRAC_PI_2), (is_behind, Prim::Sub, PI)] {
+        for (applies, prim, about) in [
+            (is_upper, Prim::Add, FRAC_PI_4),
+            (is_steep, Prim::Sub, FRAC_PI_2),
+            (is_behind, Prim::Sub, PI),
+        ] {
             let unfolded = self.binary(prim, about, angle);
             angle = self.op(Prim::Select, [applies, unfolded, angle]);
         }

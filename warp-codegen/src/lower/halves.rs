@@ -54,14 +54,17 @@ pub fn to_bits(build: &mut Builder, half: Scalar, x: Value) -> Value {
     }
     let magnitude = m.op(Prim::Abs, [rounded]);
     // With the least normal number added, a subnormal one has its bits in the usual place.
-    let (is_small, lifted) = (m.binary(Prim::Lt, magnitude, LEAST_NORMAL), m.binary(Prim::Add, magnitude, LEAST_NORMAL));
+    let (is_small, lifted) =
+        (m.binary(Prim::Lt, magnitude, LEAST_NORMAL), m.binary(Prim::Add, magnitude, LEAST_NORMAL));
     let (lifted, usual) = (m.bits(lifted), m.bits(magnitude));
-    let [small, usual] = [(lifted, REBIAS + (1 << 23)), (usual, REBIAS)].map(|(bits, bias)| m.binary(Prim::Sub, bits, bias));
+    let [small, usual] = [(lifted, REBIAS + (1 << 23)), (usual, REBIAS)]
+        .map(|(bits, bias)| m.binary(Prim::Sub, bits, bias));
     let fields = m.op(Prim::Select, [is_small, small, usual]);
     let fields = m.binary(Prim::Shr, fields, 13);
     let (is_nan, nan, infinity) = (m.op(Prim::Ne, [x, x]), m.value(0x7e00), m.value(0x7c00));
     let greatest = m.op(Prim::Select, [is_nan, nan, infinity]);
-    let (fields, sign) = (m.op(Prim::Min, [fields, greatest]), m.binary(Prim::And, top, SIGN >> 16));
+    let (fields, sign) =
+        (m.op(Prim::Min, [fields, greatest]), m.binary(Prim::And, top, SIGN >> 16));
     let bits = m.op(Prim::Or, [fields, sign]);
     build.cast(bits, Scalar::U16)
 }
@@ -80,14 +83,21 @@ pub fn from_bits(build: &mut Builder, half: Scalar, bits: Value) -> Value {
         let biased = m.binary(Prim::Add, shifted, bias);
         m.float(biased)
     });
-    let (usual, small) = (m.binary(Prim::Mul, large, 2_f64.powi(-112)), m.binary(Prim::Sub, lifted, LEAST_NORMAL));
+    let (usual, small) =
+        (m.binary(Prim::Mul, large, 2_f64.powi(-112)), m.binary(Prim::Sub, lifted, LEAST_NORMAL));
     let is_small = m.binary(Prim::Lt, usual, LEAST_NORMAL);
     let (magnitude, signed) = (m.op(Prim::Select, [is_small, small, usual]), m.float(top));
     m.op(Prim::Copysign, [magnitude, signed])
 }
 
 /// An atomic on a half, as a loop that compares and exchanges its bits. Returns the old value.
-pub fn atomic(build: &mut Builder, half: Scalar, update: Update, address: Address, [value, expected]: [Value; 2]) -> Value {
+pub fn atomic(
+    build: &mut Builder,
+    half: Scalar,
+    update: Update,
+    address: Address,
+    [value, expected]: [Value; 2],
+) -> Value {
     let (forever, guess) = (build.index(usize::MAX), build.int(Scalar::U16, 0));
     let head = build.open_loop(forever, Order::Ascending, vec![guess]);
     let old = from_bits(build, half, head.current[0]);

@@ -5,6 +5,7 @@
 //! Absorbing products, remainders, float minima and maxima and the primitives of half types are
 //! gone, and most transcendentals are polynomials.
 
+mod compensated;
 mod compound;
 mod halves;
 mod polynomials;
@@ -52,8 +53,13 @@ pub fn lower(function: &Function, mut options: Options) -> Lowered {
     }
     let mut extents = EntitySet::new();
     extents.extend(function.signature.arrays.values().flat_map(|array| array.dims.clone()));
-    let mut pass =
-        Lower { copier: Copier::new(function), options, extents, accesses: Accesses::of(function), must_watch_for_nan: false };
+    let mut pass = Lower {
+        copier: Copier::new(function),
+        options,
+        extents,
+        accesses: Accesses::of(function),
+        must_watch_for_nan: false,
+    };
     std::sync::Arc::make_mut(&mut pass.copier.build.signature).is_lowered = true;
     pass.copier.build.pin_calls();
     pass.block(&function.body);
@@ -92,7 +98,8 @@ impl Lower<'_> {
     }
 
     fn half_at(&self, address: &Address) -> Option<Scalar> {
-        Some(self.copier.source.signature.arrays[address.array].element.leaves[address.leaf].ty).filter(|ty| ty.is_half())
+        Some(self.copier.source.signature.arrays[address.array].element.leaves[address.leaf].ty)
+            .filter(|ty| ty.is_half())
     }
 
     fn load(&mut self, address: Address) -> Value {
@@ -186,7 +193,9 @@ impl Lower<'_> {
                 let within = build.prim(Prim::Min, &[above, greatest]);
                 build.cast(within, to)
             }
-            (Prim::Math(function), _) => compound::expand(build, function, args, self.options.has_fma),
+            (Prim::Math(function), _) => {
+                compound::expand(build, function, args, self.options.has_fma)
+            }
             (Prim::WithSlope, _) => args[0],
             (Prim::RoundTo(half), &[x]) => halves::round(build, half, x),
             (Prim::ToHalf(half), &[x]) => halves::to_bits(build, half, x),

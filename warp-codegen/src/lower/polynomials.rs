@@ -7,7 +7,7 @@
 //! Adding `1.5 * 2^fraction_bits` rounds a small float to a whole number, and leaves that number in
 //! the low bits of the sum. That replaces conversions between floats and integers throughout.
 
-use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, LOG2_E};
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, LN_2, LOG2_E};
 
 use crate::ir::{Builder, Const, MathFn, Prim, Scalar, Value};
 
@@ -99,6 +99,15 @@ impl From<u64> for Operand {
     }
 }
 
+/// A logarithm as `e ln 2 + f + rest`, in which `e` and `f` are exact.
+pub struct Logarithm {
+    pub e: Value,
+    pub f: Value,
+    pub rest: Value,
+    /// Whether the argument is other than a positive normal number, so that the parts mean nothing.
+    pub is_outside: Value,
+}
+
 /// Builds arithmetic on one float type, and on the unsigned integers of its size.
 pub struct Math<'a> {
     pub build: &'a mut Builder,
@@ -164,41 +173,89 @@ impl<'a> Math<'a> {
     }
 
     /// `usual`, unless `x` is `outside` the arguments for which that is right.
-    pub fn or_routine(&mut self, outside: Value, function: MathFn, args: &[Value], usual: Value) -> Value {
-        self.build.when(outside, vec![usual], |build| vec![build.prim(Prim::Math(function), args)])[0]
+    pub fn or_routine(
+        &mut self,
+        outside: Value,
+        function: MathFn,
+        args: &[Value],
+        usual: Value,
+    ) -> Value {
+        self.build.when(outside, vec![usual], |build| vec![build.prim(Prim::Math(function), args)])
+            [0]
+    }
+
+    /// `x`, or the nearer of `bounds` if it is outside them. NaN stays.
+    pub fn clamp(&mut self, x: Value, bounds: [f64; 2]) -> Value {
+        let [least, greatest] = bounds.map(|bound| self.value(bound));
+        let is_low = self.op(Prim::Lt, [x, least]);
+        let x = self.op(Prim::Select, [is_low, least, x]);
+        let is_high = self.op(Prim::Lt, [greatest, x]);
+        self.op(Prim::Select, [is_high, greatest, x])
     }
 
     /// `exp(x) = 2^n exp(r)`, with `x = n ln 2 + r`.
     pub fn exp(&mut self, x: Value) -> Value {
-        let (above_one, powers) = self.exp_parts(x);
-        let mantissa = self.binary(Prim::Add, above_one, 1.0);
-        powers.into_iter().fold(mantissa, |product, power| self.op(Prim::Mul, [product, power]))
+        let (biased, [r, _]) = self.reduce_exponent(x);
+        self.scaled_exp(biased, r)
     }
 
-    /// `exp(r) - 1`, and two powers of two whose product is `2^n`.
-    pub fn exp_parts(&mut self, x: Value) -> (Value, [Value; 2]) {
+    pub fn exp2(&mut self, x: Value) -> Value {
+        let x = self.clamp(x, self.format.exp_range.map(|bound| bound * LOG2_E));
+        let (n, biased) = self.round_product(x, 1.0, 2 * self.format.exponent_bias);
+        let fraction = self.op(Prim::Sub, [x, n]);
+        let r = self.binary(Prim::Mul, fraction, LN_2);
+        self.scaled_exp(biased, r)
+    }
+
+    /// The bits that [`Self::powers`] takes for `n`, and `r` with its rounding error.
+    pub fn reduce_exponent(&mut self, x: Value) -> (Value, [Value; 2]) {
+        let (x, [high, low]) = (self.clamp(x, self.format.exp_range), self.format.ln_2);
+        let (n, biased) = self.round_product(x, LOG2_E, 2 * self.format.exponent_bias);
+        let exact = self.mul_add(n, -high, x);
+        let r = self.mul_add(n, -low, exact);
+        let taken = self.op(Prim::Sub, [exact, r]);
+        (biased, [r, self.mul_add(n, -low, taken)])
+    }
+
+    /// `exp(r) - 1 - r + addend`.
+    pub fn exp_tail(&mut self, r: Value, addend: Value) -> Value {
+        let (square, tail) = (self.op(Prim::Mul, [r, r]), self.horner(r, self.format.exp));
+        self.mul_add(square, tail, addend)
+    }
+
+    fn scaled_exp(&mut self, biased: Value, r: Value) -> Value {
+        let above_one = self.exp_tail(r, r);
+        let mantissa = self.binary(Prim::Add, above_one, 1.0);
+        self.powers(biased)
+            .into_iter()
+            .fold(mantissa, |product, power| self.op(Prim::Mul, [product, power]))
+    }
+
+    pub fn powers(&mut self, biased: Value) -> [Value; 2] {
         let format = self.format;
-        let [least, greatest] = format.exp_range.map(|bound| self.value(bound));
-        let is_low = self.op(Prim::Lt, [x, least]);
-        let x = self.op(Prim::Select, [is_low, least, x]);
-        let is_high = self.op(Prim::Lt, [greatest, x]);
-        let x = self.op(Prim::Select, [is_high, greatest, x]);
-
-        let (n, biased) = self.round_product(x, LOG2_E, 2 * format.exponent_bias);
-        let r = format.ln_2.iter().fold(x, |r, part| self.mul_add(n, -part, r));
-        let (square, tail) = (self.op(Prim::Mul, [r, r]), self.horner(r, format.exp));
-        let above_one = self.mul_add(square, tail, r);
-
         // 2^n in two halves, which are normal even where the result overflows or is subnormal.
         let half = self.binary(Prim::Shl, biased, format.fraction_bits as u64 - 1);
         let half = self.binary(Prim::And, half, self.bits_of(f64::INFINITY));
         let whole = self.binary(Prim::Shl, biased, format.fraction_bits as u64);
         let rest = self.op(Prim::Sub, [whole, half]);
-        (above_one, [half, rest].map(|power| self.float(power)))
+        [half, rest].map(|power| self.float(power))
+    }
+
+    pub fn ln(&mut self, x: Value) -> Value {
+        let Logarithm { e, f, rest, is_outside } = self.logarithm(x);
+        let usual = self.natural(e, f, rest);
+        self.or_routine(is_outside, MathFn::Ln, &[x], usual)
+    }
+
+    /// `e ln 2 + f + rest`.
+    pub fn natural(&mut self, e: Value, f: Value, rest: Value) -> Value {
+        let low = self.mul_add(e, self.format.ln_2[1], rest);
+        let small = self.op(Prim::Add, [f, low]);
+        self.mul_add(e, self.format.ln_2[0], small)
     }
 
     /// `ln(x) = e ln 2 + 2 atanh(s)`, with `x = 2^e (1 + f)` and `s = f / (2 + f)`.
-    pub fn ln(&mut self, x: Value) -> Value {
+    pub fn logarithm(&mut self, x: Value) -> Logarithm {
         let format = self.format;
         let (bits, root_half) = (self.bits(x), self.bits_of(FRAC_1_SQRT_2));
         let centred = self.binary(Prim::Add, bits, self.bits_of(1.0) - root_half);
@@ -221,17 +278,14 @@ impl<'a> Math<'a> {
         let half_f = self.binary(Prim::Mul, f, 0.5);
         let half_square = self.op(Prim::Mul, [half_f, f]);
         let inner = self.mul_add(square, tail, half_square);
-        let low = self.binary(Prim::Mul, e, format.ln_2[1]);
-        let low = self.mul_add(s, inner, low);
-        let correction = self.op(Prim::Sub, [low, half_square]);
-        let small = self.op(Prim::Add, [f, correction]);
-        let usual = self.mul_add(e, format.ln_2[0], small);
+        let negated = self.op(Prim::Neg, [half_square]);
+        let rest = self.mul_add(s, inner, negated);
 
         let least_normal = 1_u64 << format.fraction_bits;
         let above_least = self.binary(Prim::Sub, bits, least_normal);
-        let outside =
+        let is_outside =
             self.binary(Prim::Le, self.bits_of(f64::INFINITY) - least_normal, above_least);
-        self.or_routine(outside, MathFn::Ln, &[x], usual)
+        Logarithm { e, f, rest, is_outside }
     }
 
     /// With `|x| = n π/2 + r`, the result is `±sin(r)` or `±cos(r)` according to `n`. The sine and

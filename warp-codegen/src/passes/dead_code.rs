@@ -34,7 +34,9 @@ impl Liveness<'_> {
         match op {
             Op::Store { .. }
             | Op::Accumulate { .. }
-            | Op::Atomic { .. } | Op::Print { .. }           | Op::Check { .. }
+            | Op::Atomic { .. }
+            | Op::Print { .. }
+            | Op::Check { .. }
             | Op::JournalWrite { .. } => true,
             Op::Save { slot, .. } => self.restored.contains(slot),
             _ => op.results().iter().any(|&result| self.live.contains(result)),
@@ -97,9 +99,9 @@ impl Liveness<'_> {
                 Op::Loop(repeat) => {
                     repeat.carried.iter().map(|c| self.live.contains(c.current)).collect()
                 }
-                Op::Atomic { result, update: Update::Combine(Prim::Add), address, value, .. }
-                    if !self.live.contains(*result) =>
-                {
+                Op::Atomic {
+                    result, update: Update::Combine(Prim::Add), address, value, ..
+                } if !self.live.contains(*result) => {
                     inst.op = Op::Accumulate { address: address.clone(), value: *value };
                     return true;
                 }

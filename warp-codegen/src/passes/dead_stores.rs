@@ -11,8 +11,17 @@ type Column = (ArrayId, usize);
 /// See the module. Nothing reads the arrays in `discarded` after the launch.
 pub fn remove_dead_stores(function: &mut Function, discarded: &[ArrayId]) {
     let leaves = |array: ArrayId| function.signature.arrays[array].element.leaves.len();
-    let locals = function.signature.arrays.iter().filter(|(_, decl)| decl.is_local()).map(|(array, _)| array);
-    let columns = discarded.iter().copied().chain(locals).flat_map(|array| (0..leaves(array)).map(move |leaf| (array, leaf)));
+    let locals = function
+        .signature
+        .arrays
+        .iter()
+        .filter(|(_, decl)| decl.is_local())
+        .map(|(array, _)| array);
+    let columns = discarded
+        .iter()
+        .copied()
+        .chain(locals)
+        .flat_map(|array| (0..leaves(array)).map(move |leaf| (array, leaf)));
     let mut unread = columns.collect();
     sweep(&mut function.body, &mut unread);
 }

@@ -24,7 +24,7 @@ pub fn simplify(function: &Function) -> Function {
         learned: Vec::new(),
         writes: FxHashMap::default(),
         exclusive: FxHashSet::default(),
- accesses: Accesses::of(function),
+        accesses: Accesses::of(function),
     };
     pass.block(&function.body);
     pass.copier.build.finish()
@@ -40,7 +40,7 @@ struct Simplify<'a> {
     writes: FxHashMap<(ArrayId, usize), u32>,
     /// The source's addresses that the open blocks load or store.
     exclusive: FxHashSet<&'a Address>,
- accesses: Accesses,
+    accesses: Accesses,
 }
 
 impl Simplify<'_> {
@@ -124,7 +124,9 @@ impl<'a> Rewrite<'a> for Simplify<'a> {
                 let (address, value) = (self.copier.address(address), self.copier.get(*value));
                 self.add_exclusively(address, value);
             }
-            Op::Atomic { result, update, address, value, expected } if self.accesses[address.array].is_owned => {
+            Op::Atomic { result, update, address, value, expected }
+                if self.accesses[address.array].is_owned =>
+            {
                 let [value, expected] = [*value, *expected].map(|operand| self.copier.get(operand));
                 let address = self.copier.address(address);
                 let old = self.load(address.clone());

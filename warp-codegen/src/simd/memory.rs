@@ -22,7 +22,9 @@ impl Vectoriser<'_> {
         leaves.sort_by_key(|&(leaf, _)| element.leaves[leaf].offset);
         let first = self.reg(bundle.index);
         let place = match self.shapes.shape(bundle.index) {
-            _ if self.function.signature.arrays[bundle.array].is_local() => self.own_place(bundle.index),
+            _ if self.function.signature.arrays[bundle.array].is_local() => {
+                self.own_place(bundle.index)
+            }
             Lanes::Uniform => Place::One(first),
             Lanes::Linear(stride) => Place::Run { first, stride },
             Lanes::Varying => Place::Each(first),

@@ -169,8 +169,14 @@ impl<'a> Vectoriser<'a> {
                     self.check(*holds, fault, details, inst.site, mask)
                 }
                 Op::Atomic { result, update, address, value, expected } => {
-                    let (place, array) = (Place::Each(self.spread(address.indices[0])), address.array);
-                    let transfer = Transfer { array, place, mask, leaves: vec![(address.leaf, self.spread(*value))] };
+                    let (place, array) =
+                        (Place::Each(self.spread(address.indices[0])), address.array);
+                    let transfer = Transfer {
+                        array,
+                        place,
+                        mask,
+                        leaves: vec![(address.leaf, self.spread(*value))],
+                    };
                     let expected = self.spread(*expected);
                     let old = self.emit.reg(self.reg_type(*result), self.emit.depth());
                     self.regs[*result] = Some(old);
@@ -218,7 +224,11 @@ impl<'a> Vectoriser<'a> {
         let mut first: Vec<_> = details.iter().map(|&detail| self.reg(detail)).collect();
         // A check that every thread makes, with the same outcome, is made once for the span.
         let is_once = is_uniform && self.emit.depth() == 1 && self.emit.is_invariant(passes);
-        let at_start = details.iter().map(|&detail| self.at_start(detail)).collect::<Option<_>>().filter(|_| is_once);
+        let at_start = details
+            .iter()
+            .map(|&detail| self.at_start(detail))
+            .collect::<Option<_>>()
+            .filter(|_| is_once);
         let (depth, group) = match at_start {
             Some(at_start) => {
                 first = at_start;
@@ -233,7 +243,10 @@ impl<'a> Vectoriser<'a> {
         } else {
             let holds = self.operand(holds);
             let fails = self.emit.prim(Prim::Not, &[holds]);
-            (Some(self.narrowed(mask, fails)), details.iter().map(|&detail| self.operand(detail)).collect())
+            (
+                Some(self.narrowed(mask, fails)),
+                details.iter().map(|&detail| self.operand(detail)).collect(),
+            )
         };
         let types = details.iter().map(|&detail| self.emit.ty(detail)).collect();
         let faults = &mut self.emit.program.faults;

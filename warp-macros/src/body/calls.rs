@@ -13,7 +13,8 @@ use super::{Translation, line, list, unsupported};
 use crate::func::twin_name;
 
 const PRIMITIVES: [&str; 15] = [
-    "bool", "i8", "i16", "i32", "i64", "isize", "u8", "u16", "u32", "u64", "usize", "f16", "bf16", "f32", "f64",
+    "bool", "i8", "i16", "i32", "i64", "isize", "u8", "u16", "u32", "u64", "usize", "f16", "bf16",
+    "f32", "f64",
 ];
 
 /// The functions of `std` that have a `#[func]` of the same name, by their module.
@@ -22,7 +23,8 @@ const STANDARD: [(&str, &str); 3] = [("mem", "swap"), ("mem", "replace"), ("arra
 /// Whether `path` is an item of a type, and not of a module.
 pub fn is_associated(path: &ExprPath) -> bool {
     let owner = path.path.segments.iter().rev().nth(1).map(|owner| &owner.ident);
-    path.qself.is_some() || owner.is_some_and(|name| is_capitalised(name) || PRIMITIVES.iter().any(|it| name == it))
+    path.qself.is_some()
+        || owner.is_some_and(|name| is_capitalised(name) || PRIMITIVES.iter().any(|it| name == it))
 }
 
 impl Translation {
@@ -45,7 +47,8 @@ impl Translation {
     /// The witness of the free function that `expr`, a path, names.
     pub fn free_function(&mut self, expr: &mut Expr) -> usize {
         let Expr::Path(path) = expr else { unreachable!("it is a path") };
-        let names: Vec<_> = path.path.segments.iter().map(|segment| segment.ident.to_string()).collect();
+        let names: Vec<_> =
+            path.path.segments.iter().map(|segment| segment.ident.to_string()).collect();
         if let [root, module, name] = &names[..]
             && (root == "std" || root == "core")
             && STANDARD.contains(&(module, name))
@@ -55,20 +58,31 @@ impl Translation {
         }
         let mut path = path.clone();
         let function = path.path.segments.last_mut().expect("a path has a segment");
-        let (span, generics) = (function.ident.span(), std::mem::replace(&mut function.arguments, PathArguments::None));
+        let (span, generics) = (
+            function.ident.span(),
+            std::mem::replace(&mut function.arguments, PathArguments::None),
+        );
         let slot = self.tie(expr);
         *expr = Expr::Verbatim(quote_spanned!(span=> (#expr)));
-        let twin = quote_spanned!(span=> #path::__wp_func #generics(::wp::__private::conjure(#slot).0));
+        let twin =
+            quote_spanned!(span=> #path::__wp_func #generics(::wp::__private::conjure(#slot).0));
         self.witness(quote!(::wp::__private::free_callee(#slot, #twin)))
     }
 
     pub fn call(&mut self, expr: &mut Expr) -> Result<String> {
         let Expr::Call(call) = expr else { unreachable!("it is a call") };
         let (at, end) = (line(call.paren_token.span.open()), call.paren_token.span.close());
-        let is_variable = |path: &ExprPath| self.scope.iter().any(|(name, _)| path.path.is_ident(name));
+        let is_variable =
+            |path: &ExprPath| self.scope.iter().any(|(name, _)| path.path.is_ident(name));
         let path = match &mut *call.func {
             Expr::Path(path) if !is_variable(path) => path,
-            function => return Ok(format!("invoke {at} {} {}", self.expr(function)?, list(self.exprs(&mut call.args)?))),
+            function => {
+                return Ok(format!(
+                    "invoke {at} {} {}",
+                    self.expr(function)?,
+                    list(self.exprs(&mut call.args)?)
+                ));
+            }
         };
         let (name, args) = (last_name(&path.path).clone(), self.exprs(&mut call.args)?);
         if is_capitalised(&name) {
@@ -90,13 +104,21 @@ impl Translation {
             return unsupported(keyword, "`async`", "remove it");
         }
         let (outer, mentioned) = (self.scope.clone(), self.mentioned.len());
-        let params = closure.inputs.iter_mut().map(|input| self.pattern(input)).collect::<Result<Vec<_>>>()?;
+        let params = closure
+            .inputs
+            .iter_mut()
+            .map(|input| self.pattern(input))
+            .collect::<Result<Vec<_>>>()?;
         let body = self.expr(&mut closure.body)?;
-        let captured = outer.iter().map(|&(_, local)| local).filter(|local| self.mentioned[mentioned..].contains(local));
+        let captured = outer
+            .iter()
+            .map(|&(_, local)| local)
+            .filter(|local| self.mentioned[mentioned..].contains(local));
         let captured = list(captured.map(|local| local.to_string()));
         self.scope = outer;
         // The shadow must not borrow its slots, and is dead code like the function around it.
-        let (is_move, shadow) = (closure.capture.replace(Default::default()).is_some(), &closure.body);
+        let (is_move, shadow) =
+            (closure.capture.replace(Default::default()).is_some(), &closure.body);
         *closure.body = Expr::Verbatim(quote!({ let () = loop {}; #shadow }));
         Ok(format!("closure {is_move} {captured} {} {body}", list(params)))
     }

@@ -10,7 +10,10 @@ pub const UNIT: &str = "items [ ]";
 impl Translation {
     pub fn block(&mut self, block: &mut Block) -> Result<String> {
         let scope = self.scope.len();
-        let has_value = matches!(block.stmts.last(), Some(Stmt::Expr(_, None) | Stmt::Macro(syn::StmtMacro { semi_token: None, .. })));
+        let has_value = matches!(
+            block.stmts.last(),
+            Some(Stmt::Expr(_, None) | Stmt::Macro(syn::StmtMacro { semi_token: None, .. }))
+        );
         let mut texts =
             block.stmts.iter_mut().map(|stmt| self.statement(stmt)).collect::<Result<Vec<_>>>()?;
         texts.extend((!has_value).then(|| UNIT.to_owned()));
@@ -25,9 +28,14 @@ impl Translation {
                 let (mut init, mut otherwise) = (None, None);
                 if let Some(given) = &mut local.init {
                     init = Some(self.expr(&mut given.expr)?);
-                    otherwise = given.diverge.as_mut().map(|(_, block)| self.expr(block)).transpose()?;
+                    otherwise =
+                        given.diverge.as_mut().map(|(_, block)| self.expr(block)).transpose()?;
                 }
-                let pattern = if otherwise.is_some() { self.refutable(&mut local.pat) } else { self.pattern(&mut local.pat) };
+                let pattern = if otherwise.is_some() {
+                    self.refutable(&mut local.pat)
+                } else {
+                    self.pattern(&mut local.pat)
+                };
                 Ok(format!("let {} {} {}", pattern?, list(init), list(otherwise)))
             }
             Stmt::Expr(expr, _) => {
@@ -59,7 +67,10 @@ impl Translation {
                 Ok(format!("labelled {label} {body}"))
             }
             Expr::If(branch) => {
-                let (at, no) = (line(branch.if_token.span), self.value(branch.else_branch.as_mut().map(|(_, no)| no))?);
+                let (at, no) = (
+                    line(branch.if_token.span),
+                    self.value(branch.else_branch.as_mut().map(|(_, no)| no))?,
+                );
                 self.conditional(at, &mut branch.cond, &mut branch.then_branch, &no)
             }
             Expr::Loop(repeat) => {
@@ -70,8 +81,13 @@ impl Translation {
             Expr::While(repeat) => {
                 let at = line(repeat.while_token.span);
                 self.repeat(&repeat.label, at, None, |this, label| {
-                    this.conditional(at, &mut repeat.cond, &mut repeat.body, &format!("jump {label} {UNIT}"))
-})
+                    this.conditional(
+                        at,
+                        &mut repeat.cond,
+                        &mut repeat.body,
+                        &format!("jump {label} {UNIT}"),
+                    )
+                })
             }
             Expr::ForLoop(repeat) => {
                 let (scope, sequence) = (self.scope.len(), self.sequence(&mut repeat.expr)?);
@@ -101,7 +117,9 @@ impl Translation {
             Expr::Match(choice) => self.choice(choice),
             Expr::Try(attempt) => Ok(format!("try {}", self.expr(&mut attempt.expr)?)),
             Expr::Closure(closure) => self.closure(closure),
-            Expr::Lit(literal) => unsupported(literal, "text outside a message", "use a number or an enum"),
+            Expr::Lit(literal) => {
+                unsupported(literal, "text outside a message", "use a number or an enum")
+            }
             Expr::Range(range) => {
                 unsupported(range, "a range outside `for`", "compare with its two ends")
             }
@@ -127,12 +145,21 @@ impl Translation {
     }
 
     /// `if cond { yes } else { no }`, where the condition may have a `let`, or a chain of them.
-    fn conditional(&mut self, at: usize, cond: &mut Expr, yes: &mut Block, no: &str) -> Result<String> {
+    fn conditional(
+        &mut self,
+        at: usize,
+        cond: &mut Expr,
+        yes: &mut Block,
+        no: &str,
+    ) -> Result<String> {
         fn has_let(cond: &Expr) -> bool {
-            matches!(cond, Expr::Let(_)) || matches!(cond, Expr::Binary(both) if has_let(&both.left) || has_let(&both.right))
+            matches!(cond, Expr::Let(_))
+                || matches!(cond, Expr::Binary(both) if has_let(&both.left) || has_let(&both.right))
         }
         let (mut links, mut rest, scope) = (Vec::new(), cond, self.scope.len());
-        while has_let(rest) && matches!(rest, Expr::Binary(both) if matches!(both.op, BinOp::And(_))) {
+        while has_let(rest)
+            && matches!(rest, Expr::Binary(both) if matches!(both.op, BinOp::And(_)))
+        {
             let Expr::Binary(both) = rest else { unreachable!("it was just matched") };
             links.push(&mut *both.right);
             rest = &mut both.left;
@@ -140,7 +167,9 @@ impl Translation {
         let mut heads = Vec::new();
         for link in links.into_iter().chain([rest]).rev() {
             heads.push(match link {
-                Expr::Let(test) => (self.expr(&mut test.expr)?, Some(self.refutable(&mut test.pat)?)),
+                Expr::Let(test) => {
+                    (self.expr(&mut test.expr)?, Some(self.refutable(&mut test.pat)?))
+                }
                 cond => (self.expr(cond)?, None),
             });
         }
@@ -214,9 +243,16 @@ impl Translation {
                 _ => unsupported(range, "a range without both ends", "use `loop` and a counter"),
             },
             _ => {
- if let Expr::MethodCall(call) = expr && let Some(text) = self.adaptor(call)? { return Ok(text); }
+                if let Expr::MethodCall(call) = expr
+                    && let Some(text) = self.adaptor(call)?
+                {
+                    return Ok(text);
+                }
                 let (text, slot) = (self.expr(expr)?, self.tie(expr));
-                Ok(format!("items {text} {}", self.witness(quote!(::wp::__private::Iterable(#slot).next()))))
+                Ok(format!(
+                    "items {text} {}",
+                    self.witness(quote!(::wp::__private::Iterable(#slot).next()))
+                ))
             }
         }
     }
@@ -227,8 +263,12 @@ impl Translation {
             ("into_iter", None) => self.sequence(inner)?,
             ("copied" | "cloned", None) => format!("copied {}", self.sequence(inner)?),
             ("rev" | "enumerate", None) => format!("{name} {}", self.sequence(inner)?),
-            ("step_by" | "skip" | "take", Some(count)) => format!("{name} {} {}", self.sequence(inner)?, self.expr(count)?),
-            ("zip", Some(other)) => format!("zip {} {}", self.sequence(inner)?, self.sequence(other)?),
+            ("step_by" | "skip" | "take", Some(count)) => {
+                format!("{name} {} {}", self.sequence(inner)?, self.expr(count)?)
+            }
+            ("zip", Some(other)) => {
+                format!("zip {} {}", self.sequence(inner)?, self.sequence(other)?)
+            }
             _ => return Ok(None),
         }))
     }

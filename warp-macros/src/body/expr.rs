@@ -6,8 +6,8 @@ use syn::{BinOp, Expr, ExprBinary, ExprCast, ExprStruct, ExprUnary, Lit, Result,
 
 use super::calls::is_associated;
 use super::native::is_literal;
-use super::pattern::{is_capitalised, last_name};
 use super::operators::{Operator, binary_operator, unary_operator};
+use super::pattern::{is_capitalised, last_name};
 use super::{Translation, line, list, member_name, self_name, unsupported};
 
 impl Translation {
@@ -30,13 +30,19 @@ impl Translation {
                 let name = path.path.get_ident().filter(|_| path.qself.is_none());
                 match (name.and_then(|name| self.variable(name)), last_name(&path.path)) {
                     (Some(variable), _) => variable,
-                    (None, name) if name == "None" => format!("struct {} None [ ] [ ]", self.names_witness(expr)),
+                    (None, name) if name == "None" => {
+                        format!("struct {} None [ ] [ ]", self.names_witness(expr))
+                    }
                     (None, name) if is_capitalised(name) => self.constant(expr),
                     (None, name) if is_associated(path) => {
                         let mut twin = path.clone();
-                        twin.path.segments.last_mut().expect("a path has a segment").ident = crate::func::twin_name(name);
+                        twin.path.segments.last_mut().expect("a path has a segment").ident =
+                            crate::func::twin_name(name);
                         let slot = self.tie(expr);
-                        format!("function {}", self.witness(quote!(::wp::__private::method_callee(#slot, #twin))))
+                        format!(
+                            "function {}",
+                            self.witness(quote!(::wp::__private::method_callee(#slot, #twin)))
+                        )
                     }
                     _ => format!("function {}", self.free_function(expr)),
                 }
@@ -78,7 +84,11 @@ impl Translation {
             Expr::Binary(binary) => self.binary(binary)?,
             Expr::Assign(assign) => {
                 if matches!(*assign.left, Expr::Struct(_) | Expr::Call(_)) {
-                    return unsupported(&assign.left, "assignment to a struct's pattern", "use `let`, and assign each part");
+                    return unsupported(
+                        &assign.left,
+                        "assignment to a struct's pattern",
+                        "use `let`, and assign each part",
+                    );
                 }
                 let at = line(assign.eq_token.span);
                 format!(

@@ -9,7 +9,9 @@ use syn::parse::{ParseStream, Parser};
 use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::visit_mut::VisitMut;
-use syn::{Expr, ExprLit, Ident, Lit, LitStr, Macro, Pat, Result, Token, parse_quote, parse_quote_spanned};
+use syn::{
+    Expr, ExprLit, Ident, Lit, LitStr, Macro, Pat, Result, Token, parse_quote, parse_quote_spanned,
+};
 
 use super::control::UNIT;
 use super::pattern::last_name;
@@ -22,7 +24,8 @@ fn captured_names(format: &LitStr) -> Vec<Ident> {
     for field in text.split('{').skip(1).filter_map(|rest| Some(rest.split_once('}')?.0)) {
         let (argument, options) = field.split_once(':').unwrap_or((field, ""));
         let counts = options.split_inclusive('$').filter_map(|part| part.strip_suffix('$'));
-        let counts = counts.filter_map(|part| part.rsplit(|c: char| !c.is_alphanumeric() && c != '_').next());
+        let counts = counts
+            .filter_map(|part| part.rsplit(|c: char| !c.is_alphanumeric() && c != '_').next());
         for name in counts.map(|count| count.trim_start_matches('0')).chain([argument.trim()]) {
             if syn::parse_str::<Ident>(name).is_ok() && !names.iter().any(|known| known == name) {
                 names.push(Ident::new(name, format.span()));
@@ -41,29 +44,55 @@ impl Translation {
             native::Ungroup.visit_expr_mut(expr);
             return self.expr(expr);
         }
-        let is_known = ["assert", "assert_eq", "assert_ne", "panic", "unreachable", "todo", "unimplemented", "print", "println", "dbg"];
+        let is_known = [
+            "assert",
+            "assert_eq",
+            "assert_ne",
+            "panic",
+            "unreachable",
+            "todo",
+            "unimplemented",
+            "print",
+            "println",
+            "dbg",
+        ];
         if !is_known.contains(&name.as_str()) {
-            let instead = "they have `assert!`, `assert_eq!`, `panic!`, `println!`, `matches!` and their kin";
+            let instead =
+                "they have `assert!`, `assert_eq!`, `panic!`, `println!`, `matches!` and their kin";
             return unsupported(&call.path, &format!("`{name}!`"), instead);
         }
-        let mut args: Vec<_> = call.parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated)?.into_iter().collect();
+        let mut args: Vec<_> = call
+            .parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated)?
+            .into_iter()
+            .collect();
         args.iter_mut().for_each(|arg| native::Ungroup.visit_expr_mut(arg));
-        let [left, right] = ["left", "right"].map(|name| format_ident!("{name}", span = proc_macro2::Span::mixed_site()));
+        let [left, right] = ["left", "right"]
+            .map(|name| format_ident!("{name}", span = proc_macro2::Span::mixed_site()));
         let (prefix, suffix) = match (name.as_str(), &args[..]) {
             ("assert", [cond, rest @ ..]) => {
                 let text = format!("assertion failed: {}", cond.to_token_stream());
-                let message = if rest.is_empty() { quote!("{}", #text) } else { quote!(#(#rest),*) };
+                let message =
+                    if rest.is_empty() { quote!("{}", #text) } else { quote!(#(#rest),*) };
                 *expr = parse_quote_spanned!(span=> if #cond {} else { panic!(#message) });
                 return self.expr(expr);
             }
             ("assert_eq" | "assert_ne", [a, b, rest @ ..]) => {
-                let operator = if name == "assert_eq" { quote_spanned!(span=> ==) } else { quote_spanned!(span=> !=) };
+                let operator = if name == "assert_eq" {
+                    quote_spanned!(span=> ==)
+                } else {
+                    quote_spanned!(span=> !=)
+                };
                 let (format, rest) = match rest {
-                    [Expr::Lit(ExprLit { lit: Lit::Str(format), .. }), rest @ ..] => (format.clone(), rest),
+                    [Expr::Lit(ExprLit { lit: Lit::Str(format), .. }), rest @ ..] => {
+                        (format.clone(), rest)
+                    }
                     _ => (LitStr::new("", span), &[][..]),
                 };
                 let colon = if format.value().is_empty() { "" } else { ": " };
-                let text = format!("assertion `left {operator} right` failed{colon}{} (left: {{wp_left:?}}, right: {{wp_right:?}})", format.value());
+                let text = format!(
+                    "assertion `left {operator} right` failed{colon}{} (left: {{wp_left:?}}, right: {{wp_right:?}})",
+                    format.value()
+                );
                 let format = LitStr::new(&text, format.span());
                 *expr = parse_quote_spanned!(span=> {
                     let (#left, #right) = (&(#a), &(#b));
@@ -72,7 +101,12 @@ impl Translation {
                 return self.expr(expr);
             }
             ("dbg", [value]) => {
-                let place = format!("[{}:{}] {}", span.unwrap().file(), line(span), value.to_token_stream());
+                let place = format!(
+                    "[{}:{}] {}",
+                    span.unwrap().file(),
+                    line(span),
+                    value.to_token_stream()
+                );
                 *expr = parse_quote_spanned!(span=> { let #left = #value; println!("{} = {:?}", #place, #left); #left });
                 return self.expr(expr);
             }
@@ -81,7 +115,12 @@ impl Translation {
             ("println", _) => ("", "\n"),
             ("unreachable", _) => ("entered unreachable code", ""),
             ("todo" | "unimplemented", _) => ("not implemented", ""),
-            _ => return Err(syn::Error::new_spanned(call, format!("`{name}!` lacks an operand, or has too many"))),
+            _ => {
+                return Err(syn::Error::new_spanned(
+                    call,
+                    format!("`{name}!` lacks an operand, or has too many"),
+                ));
+            }
         };
         let (text, values) = self.message(args, [prefix, suffix], span)?;
         let prints = name.starts_with("print");
@@ -91,17 +130,26 @@ impl Translation {
     }
 
     /// The text of a format string and its arguments, and the shadows of those that are values.
-    fn message(&mut self, args: Vec<Expr>, [prefix, suffix]: [&str; 2], span: proc_macro2::Span) -> Result<(String, Vec<Expr>)> {
+    fn message(
+        &mut self,
+        args: Vec<Expr>,
+        [prefix, suffix]: [&str; 2],
+        span: proc_macro2::Span,
+    ) -> Result<(String, Vec<Expr>)> {
         let mut args = args.into_iter();
         let format = match args.next() {
             Some(Expr::Lit(ExprLit { lit: Lit::Str(format), .. })) => format,
-            Some(other) => return unsupported(other, "this format", "write it as one string literal"),
+            Some(other) => {
+                return unsupported(other, "this format", "write it as one string literal");
+            }
             None => LitStr::new("", span),
         };
         let mut args: Vec<(Option<Ident>, Expr)> = args
             .map(|arg| match &arg {
-                Expr::Assign(named) if let Expr::Path(name) = &*named.left => (name.path.get_ident().cloned(), (*named.right).clone()),
- _ => (None, arg),
+                Expr::Assign(named) if let Expr::Path(name) = &*named.left => {
+                    (name.path.get_ident().cloned(), (*named.right).clone())
+                }
+                _ => (None, arg),
             })
             .collect();
         for name in captured_names(&format) {
@@ -119,15 +167,23 @@ impl Translation {
                 continue;
             }
             texts.push(self.expr(&mut value)?);
-            let (slot, own) = (self.tie(&mut value), format_ident!("value{}", texts.len(), span = proc_macro2::Span::mixed_site()));
+            let (slot, own) = (
+                self.tie(&mut value),
+                format_ident!("value{}", texts.len(), span = proc_macro2::Span::mixed_site()),
+            );
             (types, names) = (quote!((#types, #slot)), quote!((#names, #own)));
             passed.push(quote!(#(#name =)* #own));
             shadows.push(value);
         }
         let colon = if prefix.is_empty() || format.value().is_empty() { "" } else { ": " };
         let whole = format!("{prefix}{colon}{}{suffix}", format.value());
-        let (plain, whole) = (self.witness(quote!(::wp::__private::Witness::Text(#whole))), LitStr::new(&whole, format.span()));
-        let format = self.witness(quote!(::wp::__private::format(#types, |#names| ::std::format!(#whole #(, #passed)*))));
+        let (plain, whole) = (
+            self.witness(quote!(::wp::__private::Witness::Text(#whole))),
+            LitStr::new(&whole, format.span()),
+        );
+        let format = self.witness(
+            quote!(::wp::__private::format(#types, |#names| ::std::format!(#whole #(, #passed)*))),
+        );
         Ok((format!("{} {plain} {format} {}", line(span), list(texts)), shadows))
     }
 }
@@ -135,7 +191,11 @@ impl Translation {
 fn matches_as_match(input: ParseStream) -> Result<Expr> {
     let (value, _) = (input.parse::<Expr>()?, input.parse::<Token![,]>()?);
     let pattern = Pat::parse_multi_with_leading_vert(input)?;
-    let guard = input.parse::<Option<Token![if]>>()?.map(|_| input.parse::<Expr>()).transpose()?.into_iter();
+    let guard = input
+        .parse::<Option<Token![if]>>()?
+        .map(|_| input.parse::<Expr>())
+        .transpose()?
+        .into_iter();
     input.parse::<TokenStream>()?;
     Ok(parse_quote!(match #value { #pattern #(if #guard)* => true, _ => false }))
 }

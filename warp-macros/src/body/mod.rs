@@ -59,7 +59,11 @@ struct Translation {
 }
 
 /// An expression of type `Body` for this function.
-pub fn definition(signature: &Signature, block: &Block, derivative: Option<&syn::Path>) -> Result<TokenStream> {
+pub fn definition(
+    signature: &Signature,
+    block: &Block,
+    derivative: Option<&syn::Path>,
+) -> Result<TokenStream> {
     refuse_unsupported(signature)?;
     let mut translation = Translation::default();
     let (mut inputs, mut params) = (Vec::new(), Vec::new());
@@ -98,7 +102,8 @@ pub fn definition(signature: &Signature, block: &Block, derivative: Option<&syn:
     };
     let (result, mut checks) = (crate::func::result_type(signature), TokenStream::new());
     let derivative = derivative.map(|path| {
-        let (mut function, types): (_, Vec<_>) = (syn::parse_quote!(#path), crate::func::input_types(signature).collect());
+        let (mut function, types): (_, Vec<_>) =
+            (syn::parse_quote!(#path), crate::func::input_types(signature).collect());
         let witness = translation.free_function(&mut function);
         checks = quote!(let _: fn(#(#types,)* #result #(, #types)*) -> #result = #function;);
         witness.to_string()

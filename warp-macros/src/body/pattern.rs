@@ -22,39 +22,62 @@ impl Translation {
     pub fn pattern(&mut self, pattern: &mut Pat) -> Result<String> {
         match pattern {
             Pat::Wild(_) => Ok("_".to_owned()),
-            Pat::Ident(name) if is_capitalised(&name.ident) && name.subpat.is_none() && name.mutability.is_none() && self.is_refutable => {
+            Pat::Ident(name)
+                if is_capitalised(&name.ident)
+                    && name.subpat.is_none()
+                    && name.mutability.is_none()
+                    && self.is_refutable =>
+            {
                 Ok(self.named(&name.ident.clone().into(), name.ident.to_token_stream()))
             }
             Pat::Path(path) => Ok(self.named(&path.path, path.to_token_stream())),
             Pat::Ident(binding) => {
-                let (at, inner) = binding.subpat.get_or_insert_with(|| (Default::default(), parse_quote!(_)));
+                let (at, inner) =
+                    binding.subpat.get_or_insert_with(|| (Default::default(), parse_quote!(_)));
                 at.spans = [binding.ident.span()];
                 let inner = self.pattern(inner)?;
                 // Each choice of an or-pattern declares the same variables.
-                let earlier = self.choices.iter().flatten().find(|(name, _)| *name == binding.ident);
+                let earlier =
+                    self.choices.iter().flatten().find(|(name, _)| *name == binding.ident);
                 let local = earlier.map_or(self.locals, |&(_, local)| local);
                 self.scope.push((binding.ident.clone(), local));
                 self.locals += 1;
                 let (is_mutable, by_ref) = (binding.mutability.is_some(), binding.by_ref.is_some());
-                Ok(format!("bind {local} {} {} {inner}", is_mutable && !by_ref, is_mutable && by_ref))
+                Ok(format!(
+                    "bind {local} {} {} {inner}",
+                    is_mutable && !by_ref,
+                    is_mutable && by_ref
+                ))
             }
             Pat::Type(typed) => self.pattern(&mut typed.pat),
             Pat::Paren(inner) => self.pattern(&mut inner.pat),
             Pat::Reference(reference) => Ok(format!("deref {}", self.pattern(&mut reference.pat)?)),
             Pat::Tuple(tuple) => self.numbered("_", &mut tuple.elems),
             Pat::Slice(slice) => self.numbered("_", &mut slice.elems),
-            Pat::TupleStruct(tuple) => self.numbered(&last_name(&tuple.path).to_string(), &mut tuple.elems),
+            Pat::TupleStruct(tuple) => {
+                self.numbered(&last_name(&tuple.path).to_string(), &mut tuple.elems)
+            }
             Pat::Struct(record) => {
                 let fields = record.fields.iter_mut().map(|field| {
                     field.colon_token.get_or_insert_default();
                     Ok(format!("{} {}", member_name(&field.member), self.pattern(&mut field.pat)?))
                 });
-                Ok(format!("fields {} {}", last_name(&record.path), list(fields.collect::<Result<Vec<_>>>()?)))
+                Ok(format!(
+                    "fields {} {}",
+                    last_name(&record.path),
+                    list(fields.collect::<Result<Vec<_>>>()?)
+                ))
             }
             Pat::Lit(literal) => Ok(format!("equal {}", self.bound(&Expr::Lit(literal.clone()))?)),
             Pat::Range(range) => {
-                let [start, end] = [&range.start, &range.end].map(|end| end.iter().map(|end| self.bound(end)).collect::<Result<Vec<_>>>());
-                Ok(format!("range {} {} {}", list(start?), list(end?), matches!(range.limits, RangeLimits::Closed(_))))
+                let [start, end] = [&range.start, &range.end]
+                    .map(|end| end.iter().map(|end| self.bound(end)).collect::<Result<Vec<_>>>());
+                Ok(format!(
+                    "range {} {} {}",
+                    list(start?),
+                    list(end?),
+                    matches!(range.limits, RangeLimits::Closed(_))
+                ))
             }
             Pat::Or(or) => {
                 let (own, mut texts) = (self.scope.len(), Vec::new());
@@ -91,7 +114,9 @@ impl Translation {
     }
 
     fn bound(&mut self, bound: &Expr) -> Result<String> {
-        let Expr::Lit(literal) = bound else { return Ok(self.constant_bound(bound.to_token_stream())) };
+        let Expr::Lit(literal) = bound else {
+            return Ok(self.constant_bound(bound.to_token_stream()));
+        };
         Ok(match &literal.lit {
             Lit::Int(number) => format!("literal {}", number.base10_digits()),
             Lit::Float(number) => format!("literal {}", number.base10_digits()),
@@ -101,13 +126,21 @@ impl Translation {
         })
     }
 
-    fn numbered<'p>(&mut self, name: &str, items: impl IntoIterator<Item = &'p mut Pat>) -> Result<String> {
+    fn numbered<'p>(
+        &mut self,
+        name: &str,
+        items: impl IntoIterator<Item = &'p mut Pat>,
+    ) -> Result<String> {
         let items: Vec<_> = items.into_iter().collect();
         let (len, mut is_from_end, mut fields) = (items.len() as isize, false, Vec::new());
         for (position, item) in (0..).zip(items) {
             match item {
                 Pat::Rest(_) => is_from_end = true,
-                _ => fields.push(format!("{} {}", position - if is_from_end { len } else { 0 }, self.pattern(item)?)),
+                _ => fields.push(format!(
+                    "{} {}",
+                    position - if is_from_end { len } else { 0 },
+                    self.pattern(item)?
+                )),
             }
         }
         Ok(format!("fields {name} {}", list(fields)))

@@ -89,13 +89,21 @@ fn try_each(
 
 /// Calls `run` with the host's addresses for `given`, and interprets how it stopped.
 #[inline]
-pub fn on_host(executable: &Executable, given: executable::Inputs, run: impl FnOnce(Inputs) -> Result<Result<(), Box<Stop>>>) -> Result<Outcome> {
+pub fn on_host(
+    executable: &Executable,
+    given: executable::Inputs,
+    run: impl FnOnce(Inputs) -> Result<Result<(), Box<Stop>>>,
+) -> Result<Outcome> {
     let (signature, mut arrays) = (&executable.function.signature, PerArray::new());
     for buffer in given.arrays {
         arrays.push(buffer.map_or(Ok(std::ptr::null_mut()), |buffer| buffer.on_host())?);
     }
-    let journal = given.journal.map(|journal| open_journal(journal, executable.threads(given.params), signature));
-    match run(Inputs { params: given.params, arrays: &arrays, journal: journal.transpose()? })?.map_err(|stop| *stop) {
+    let journal = given
+        .journal
+        .map(|journal| open_journal(journal, executable.threads(given.params), signature));
+    match run(Inputs { params: given.params, arrays: &arrays, journal: journal.transpose()? })?
+        .map_err(|stop| *stop)
+    {
         Ok(()) => Ok(Outcome::Done),
         Err(Stop::WroteNan) => Ok(Outcome::NeedsExactProducts),
         Err(stop) => Err(Error::stopped(stop, &signature.name)),
@@ -140,7 +148,11 @@ impl Code {
     ///
     /// As for [`Executable::run`]. This is the code of `executable`.
     #[inline]
-    pub unsafe fn run(&self, executable: &Executable, inputs: Inputs) -> Result<Result<(), Box<Stop>>> {
+    pub unsafe fn run(
+        &self,
+        executable: &Executable,
+        inputs: Inputs,
+    ) -> Result<Result<(), Box<Stop>>> {
         let threads = executable.threads(inputs.params);
         let work = self.kernel.work.per_thread(inputs.params).saturating_mul(threads as u64);
         // SAFETY: the caller vouches for the inputs.

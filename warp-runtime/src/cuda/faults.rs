@@ -105,7 +105,8 @@ impl Ledger {
         if let Some(record) = self.records.iter().find(|&record| Arc::strong_count(record) == 1) {
             return Ok(record.clone());
         }
-        let (host, device) = gpu.call("allocating pinned memory", || super::memory::pinned::<FaultRecord>(RECORDS))?;
+        let (host, device) =
+            gpu.call("allocating pinned memory", || super::memory::pinned::<FaultRecord>(RECORDS))?;
         self.records.extend((0..RECORDS).map(|k| {
             let device = device + (k * size_of::<FaultRecord>()) as u64;
             Arc::new(Record { host: Handle(host.wrapping_add(k)), device })
@@ -123,7 +124,12 @@ impl Ledger {
         let latest = latest_watch(gpu.ordinal).filter(|watch| watch.is_open());
         let watch = latest.map_or_else(|| self.start_watch(gpu), Ok)?;
         self.launches = self.launches.wrapping_add(1);
-        let origin = Origin { record: watch.record, prints: gpu.prints.device, launch: self.launches, kernel: 0 };
+        let origin = Origin {
+            record: watch.record,
+            prints: gpu.prints.device,
+            launch: self.launches,
+            kernel: 0,
+        };
         Ok((watch, origin))
     }
 
@@ -184,7 +190,9 @@ impl Ledger {
                 let kernel = &self.kernels[found.kernel as usize];
                 _ = watch.outcome.set(Some(kernel.report(
                     found.check as usize,
-                    &found.indices, &found.details)));
+                    &found.indices,
+                    &found.details,
+                )));
             }
         }
         for (watch, record) in self.open.drain(..) {

@@ -26,7 +26,12 @@ impl Graph {
             let stream = result::stream::create(result::stream::StreamKind::NonBlocking)?;
             let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
             let executable = result::stream::begin_capture(stream, mode).and_then(|()| {
-                let origin = |launch| Origin { record: record.device, prints: gpu.prints.device, launch, kernel: 0 };
+                let origin = |launch| Origin {
+                    record: record.device,
+                    prints: gpu.prints.device,
+                    launch,
+                    kernel: 0,
+                };
                 let captured =
                     (0..).zip(work).try_for_each(|(k, work)| work.enqueue(stream, origin(k)));
                 let graph = result::stream::end_capture(stream)?;

@@ -98,7 +98,8 @@ impl Gpu {
                     multiprocessors: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?
                         as u64,
                     nvrtc,
-                    prints: prints::Prints::new()?, ledger: Mutex::default(),
+                    prints: prints::Prints::new()?,
+                    ledger: Mutex::default(),
                 })
             }
         };

@@ -16,7 +16,8 @@ pub struct Prints {
 
 impl Prints {
     pub fn new() -> Result<Self, DriverError> {
-        super::memory::pinned(1 + PRINT_WORDS).map(|(host, device)| Self { host: Handle(host), device })
+        super::memory::pinned(1 + PRINT_WORDS)
+            .map(|(host, device)| Self { host: Handle(host), device })
     }
 
     /// # Safety

@@ -195,7 +195,9 @@ unsafe fn run_recorded(kernel: &'static Differentiated, args: &mut Arguments) ->
     // has an element for every thread.
     unsafe { args.run(code, &kept[args.arrays.len()..], journal.as_deref()) }?;
     kept.extend(kernel.outcomes.iter().map(|&(array, outcome)| {
-        kernel.adjoint_accesses[outcome].loads.then(|| args.arrays[array.as_u32() as usize].get().buffer.clone())
+        kernel.adjoint_accesses[outcome]
+            .loads
+            .then(|| args.arrays[array.as_u32() as usize].get().buffer.clone())
     }));
     Ok(Entry {
         kernel,

@@ -1,5 +1,6 @@
 //! Random programs, with nested loops, early exits, in-place writes, scatters and odd sizes, go
-//! through the whole compiler and the tape, and are compared with an independent interpreter.
+//! through the whole compiler and the tape. The default device and the IR's interpreter are both
+//! compared with an independent interpreter of dual numbers, and that with finite differences.
 //!
 //! `WP_SEEDS=1000..2000` runs other programs than the default ones.
 
@@ -33,7 +34,8 @@ fn describe() -> Vec<Type> {
         let borrow = if is_writable { Type::Mutable } else { Type::Shared };
         borrow(Arc::new(Type::Array(Arc::new(element))))
     };
-    let floats = ARRAYS.map(|it| array(element.clone(), !matches!(it, Array::Points | Array::Table)));
+    let floats =
+        ARRAYS.map(|it| array(element.clone(), !matches!(it, Array::Points | Array::Table)));
     [&floats[..], &[array(Type::Scalar(Scalar::I32), false), Type::Scalar(Scalar::U64)]].concat()
 }
 
@@ -99,7 +101,7 @@ fn check(seed: u64) -> Result<bool> {
     };
     let (values, directions, seeds) = (numbers(), numbers(), numbers());
 
-    let dual = |k: usize| {
+    let dual = |k: usize| -> Vec<_> {
         values[k]
             .iter()
             .zip(&directions[k])
@@ -115,61 +117,98 @@ fn check(seed: u64) -> Result<bool> {
         return Ok(false);
     }
 
+    if oracle.closest_call > 1e-4 * oracle.steepest {
+        const STEP: f64 = 1e-7;
+        let [ahead, behind] = [STEP, -STEP].map(|step| {
+            let arrays = std::array::from_fn(|k| {
+                dual(k).into_iter().map(|Dual(v, d)| Dual(v + step * d, 0.0)).collect()
+            });
+            let mut moved = Machine { arrays, ..oracle };
+            (0..2).for_each(|_| moved.run(&program));
+            moved.arrays.concat()
+        });
+        for ((ahead, behind), want) in ahead.iter().zip(behind).zip(oracle.arrays.concat()) {
+            let (slope, size) =
+                ((ahead.0 - behind.0) / (2.0 * STEP), 1.0 + want.0.abs() + want.1.abs());
+            assert!(
+                (slope - want.1).abs() < 1e-4 * oracle.steepest * size,
+                "seed {seed}: a difference is {slope}, not {}",
+                want.1
+            );
+        }
+    }
+
     *CURRENT.lock().unwrap() = Some(program.clone());
     let cache = Box::leak(Box::new(KernelCache::new()));
-    let kernel = Kernel { cache, define: || Body::Source(text::definition(&current())), describe };
-    let (io, links, grid) =
-        (Arrays(&program), RawArray::from_slice(Device::current()?, &links)?, Shape::from(threads));
-    let mut inputs =
-        (0..ARRAYS.len()).map(|k| io.upload(&values[k], &shapes[k])).collect::<Result<Vec<_>>>()?;
-    inputs
-        .iter_mut()
-        .zip(tracked)
-        .filter(|&(_, is_tracked)| is_tracked)
-        .for_each(|(input, _)| input.require_grad());
-    let run = |mut arrays: Vec<RawArray>| {
-        for _ in 0..2 {
-            let mut args = Arguments::new(&grid);
-            arrays.iter_mut().for_each(|array| args.push_array_mut(array));
-            args.push_array(&links);
-            args.push_bits(param as u64);
-            // SAFETY: these are the arguments that `describe` lists.
-            unsafe { wp_runtime::launch(kernel, &mut args) }?;
-        }
-        Result::<_>::Ok(arrays)
+    let kernel = Kernel {
+        cache,
+        define: || Body::Source(text::definition(&current())),
+        describe,
+        has_native: false,
     };
-    let mut tape = RawTape::default();
-    let (plain, recorded) = (run(inputs.clone())?, tape.record(|| run(inputs.clone()))?);
-
-    for k in Array::Own as usize..ARRAYS.len() {
-        let (array, want) = (ARRAYS[k], &oracle.arrays[k]);
-        for got in [io.download(&plain[k])?, io.download(&recorded[k])?] {
-            for (position, (got, want)) in got.iter().zip(want).enumerate() {
-                let bound = tolerance
-                    * (1.0 + want.0.abs())
-                    * if array == Array::Sums { 10.0 } else { 1.0 };
-                assert!(
-                    (got - want.0).abs() <= bound,
-                    "seed {seed}: {array:?}[{position}] is {got}, not {}\n{program:?}",
-                    want.0
-                );
-            }
-        }
-        let seed_array = io.upload(&seeds[k], &shapes[k])?;
-        // SAFETY: all the float arrays have one element type.
-        let gradients = match unsafe { tape.backward(&recorded[k], &seed_array) } {
-            Err(error) if error.to_string().contains("was not computed") => continue,
-            other => other?,
-        };
-        let (want, size) = dot(&seeds[k], want.iter().map(|dual| dual.1));
-        let mut got = 0.0;
-        for input in (0..ARRAYS.len()).filter(|&input| tracked[input]) {
-            got += dot(&directions[input], io.download(&gradients.wrt(&inputs[input])?)?).0;
-        }
-        assert!(
-            (got - want).abs() <= tolerance * (1.0 + size),
-            "seed {seed}: the slope of {array:?} is {got}, not {want}\n{program:?}"
+    let compare = || -> Result<()> {
+        let (io, links, grid) = (
+            Arrays(&program),
+            RawArray::from_slice(Device::current()?, &links)?,
+            Shape::from(threads),
         );
+        let mut inputs = (0..ARRAYS.len())
+            .map(|k| io.upload(&values[k], &shapes[k]))
+            .collect::<Result<Vec<_>>>()?;
+        inputs
+            .iter_mut()
+            .zip(tracked)
+            .filter(|&(_, is_tracked)| is_tracked)
+            .for_each(|(input, _)| input.require_grad());
+        let run = |mut arrays: Vec<RawArray>| {
+            for _ in 0..2 {
+                let mut args = Arguments::new(&grid);
+                arrays.iter_mut().for_each(|array| args.push_array_mut(array));
+                args.push_array(&links);
+                args.push_bits(param as u64);
+                // SAFETY: these are the arguments that `describe` lists.
+                unsafe { wp_runtime::launch(kernel, &mut args) }?;
+            }
+            Result::<_>::Ok(arrays)
+        };
+        let mut tape = RawTape::default();
+        let (plain, recorded) = (run(inputs.clone())?, tape.record(|| run(inputs.clone()))?);
+
+        for k in Array::Own as usize..ARRAYS.len() {
+            let (array, want) = (ARRAYS[k], &oracle.arrays[k]);
+            for got in [io.download(&plain[k])?, io.download(&recorded[k])?] {
+                for (position, (got, want)) in got.iter().zip(want).enumerate() {
+                    let bound = tolerance
+                        * (1.0 + want.0.abs())
+                        * if array == Array::Sums { 10.0 } else { 1.0 };
+                    assert!(
+                        (got - want.0).abs() <= bound,
+                        "seed {seed}: {array:?}[{position}] is {got}, not {}\n{program:?}",
+                        want.0
+                    );
+                }
+            }
+            let seed_array = io.upload(&seeds[k], &shapes[k])?;
+            // SAFETY: all the float arrays have one element type.
+            let gradients = match unsafe { tape.backward(&recorded[k], &seed_array) } {
+                Err(error) if error.to_string().contains("was not computed") => continue,
+                other => other?,
+            };
+            let (want, size) = dot(&seeds[k], want.iter().map(|dual| dual.1));
+            let mut got = 0.0;
+            for input in (0..ARRAYS.len()).filter(|&input| tracked[input]) {
+                got += dot(&directions[input], io.download(&gradients.wrt(&inputs[input])?)?).0;
+            }
+            assert!(
+                (got - want).abs() <= tolerance * (1.0 + size),
+                "seed {seed}: the slope of {array:?} is {got}, not {want}\n{program:?}"
+            );
+        }
+        Ok(())
+    };
+    compare()?;
+    if threads < 70 {
+        wp_runtime::with_device(Device::debug(), compare)?;
     }
     Ok(true)
 }

@@ -28,7 +28,10 @@ pub fn definition(program: &Program) -> Definition {
     let zeros =
         [w.number(0.0), w.usize(0)].map(|zero| format!("items [ {} ]", [&*zero; VARS].join(" ")));
     let (declarations, body) = (
-        format!("let bind {FLOATS} true false _ [ {} ] [ ] let bind {INTS} true false _ [ {} ] [ ]", zeros[0], zeros[1]),
+        format!(
+            "let bind {FLOATS} true false _ [ {} ] [ ] let bind {INTS} true false _ [ {} ] [ ]",
+            zeros[0], zeros[1]
+        ),
         w.block(&program.body),
     );
     let text = format!("random 1 value [ ] [ {params} ] block [ {declarations} {body} ]");
@@ -272,7 +275,9 @@ impl Writer<'_> {
                     "if 1 {goes_on} block [ {step} {} ] jump {label} items [ ]",
                     self.body(body)
                 );
-                format!("block [ let bind {counter} true false _ [ {zero} ] [ ] {head} [ ] {iteration} ]")
+                format!(
+                    "block [ let bind {counter} true false _ [ {zero} ] [ ] {head} [ ] {iteration} ]"
+                )
             }
             Stmt::Leave { depth, continues } => {
                 format!("jump {} items [ ]", 2 * depth + 1 + usize::from(*continues))

@@ -1,0 +1,31 @@
+use wp::prelude::*;
+
+#[derive(Clone, Copy, wp::Value)]
+enum Phase {
+    Solid,
+}
+
+struct Plain(f32);
+
+fn helper(x: f32) -> f32 {
+    x
+}
+
+#[wp::kernel]
+fn makes_a_plain_struct(y: &mut Array<f32>) {
+    y[0] = Plain(1.0).0;
+}
+
+#[wp::kernel]
+fn calls_a_plain_function(y: &mut Array<f32>) {
+    y[0] = helper(1.0);
+}
+
+#[wp::kernel]
+fn calls_a_plain_method(y: &mut Array<f32>) {
+    y[0] = y[1].next_up();
+}
+
+fn main() {
+    _ = Array::from_slice(&[Phase::Solid]);
+}
