@@ -4,8 +4,7 @@
 
 #![expect(missing_docs, reason = "each is `std`'s item of the same name")]
 #![expect(
-    clippy::manual_map,
-    clippy::manual_unwrap_or,
+    clippy::wrong_self_convention,
     clippy::redundant_pattern_matching,
     reason = "these define them"
 )]

@@ -11,7 +11,7 @@ use clap::{Parser, ValueEnum};
 use wp::prelude::*;
 use wp::{Result, launch};
 
-use crate::protocol::Case;
+use crate::protocol::{Case, single_launch};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Workload {
@@ -50,27 +50,18 @@ fn main() -> ExitCode {
 }
 
 fn run(workload: Workload, case: &Case) -> Result<()> {
-    /// Loads the named inputs, and launches the kernel over the shape of the first. An output that
-    /// is accumulated is first filled with its zero.
-    macro_rules! single_launch {
-        ($kernel:ident($first:ident $(, $input:ident)*) $(from $zero:expr)?) => {{
-            let ($first, $($input),*) = (case.load(stringify!($first))?, $(case.load(stringify!($input))?),*);
-            case.run(&[(stringify!($first), &$first) $(, (stringify!($input), &$input))*], |out| {
-                $(out.fill($zero)?;)?
-                launch($first.shape(), kernels::$kernel(&$first, $(&$input,)* out))
-            })
-        }};
-    }
     match workload {
-        Workload::Saxpy => single_launch!(saxpy(x, y)),
-        Workload::Elementwise => single_launch!(elementwise(x)),
-        Workload::Particles => single_launch!(particles(x, v)),
-        Workload::Nbody => single_launch!(nbody(x, m)),
-        Workload::Springs => single_launch!(springs(a, b, x, rest, k) from Vec3::ZERO),
-        Workload::Wave => single_launch!(wave(u, prev, c)),
-        Workload::Tets => single_launch!(tets(tet, x, rest_inv) from 0.0),
-        Workload::Skinning => single_launch!(skinning(x, bone, w, q, t)),
-        Workload::Raymarch => single_launch!(raymarch(origin, center, density)),
+        Workload::Saxpy => single_launch!(case, kernels::saxpy(x, y)),
+        Workload::Elementwise => single_launch!(case, kernels::elementwise(x)),
+        Workload::Particles => single_launch!(case, kernels::particles(x, v)),
+        Workload::Nbody => single_launch!(case, kernels::nbody(x, m)),
+        Workload::Springs => {
+            single_launch!(case, kernels::springs(a, b, x, rest, k) from Vec3::ZERO)
+        }
+        Workload::Wave => single_launch!(case, kernels::wave(u, prev, c)),
+        Workload::Tets => single_launch!(case, kernels::tets(tet, x, rest_inv) from 0.0),
+        Workload::Skinning => single_launch!(case, kernels::skinning(x, bone, w, q, t)),
+        Workload::Raymarch => single_launch!(case, kernels::raymarch(origin, center, density)),
         Workload::Rollout => rollout(case),
     }
 }

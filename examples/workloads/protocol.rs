@@ -31,7 +31,7 @@ impl<T: Value> Input for Array<T> {
 }
 
 /// The fastest of at least five calls and one second of calls, after a warm-up.
-fn best_ms(mut call: impl FnMut() -> Result<()>) -> Result<f64> {
+pub fn best_ms(mut call: impl FnMut() -> Result<()>) -> Result<f64> {
     call()?;
     let (began, mut best, mut calls) = (Instant::now(), Duration::MAX, 0);
     while calls < 5 || began.elapsed() < Duration::from_secs(1) {
@@ -96,3 +96,16 @@ impl Case {
         Ok(())
     }
 }
+
+/// Loads the named inputs, and runs the kernel over the shape of the first. An output that is
+/// accumulated is first filled with its zero.
+macro_rules! single_launch {
+    ($case:ident, kernels::$kernel:ident($first:ident $(, $input:ident)*) $(from $zero:expr)?) => {{
+        let ($first, $($input),*) = ($case.load(stringify!($first))?, $($case.load(stringify!($input))?),*);
+        $case.run(&[(stringify!($first), &$first) $(, (stringify!($input), &$input))*], |out| {
+            $(out.fill($zero)?;)?
+            launch($first.shape(), kernels::$kernel(&$first, $(&$input,)* out))
+        })
+    }};
+}
+pub(crate) use single_launch;

@@ -10,10 +10,17 @@ use std::collections::TryReserveError;
 use std::mem::MaybeUninit;
 
 /// The most threads that run as one group.
-pub const MAX_LANES: usize = 16;
+pub const MAX_LANES: usize = 64;
 
 /// The most values that describe a fault.
 pub const MAX_DETAILS: usize = 32;
+
+/// A trail starts on a multiple of this many bytes.
+pub const TRAIL_ALIGNMENT: usize = 64;
+
+#[derive(Clone)]
+#[repr(align(64))]
+struct Line(#[expect(dead_code, reason = "only generated code reads it")] [u8; TRAIL_ALIGNMENT]);
 
 /// The part of a trail that generated code reads.
 #[derive(Clone, Copy)]
@@ -37,7 +44,7 @@ pub struct Scratch<'a> {
     /// The values that describe the fault, for each lane. Clearing them would slow every launch.
     pub fault_details: MaybeUninit<[[u64; MAX_LANES]; MAX_DETAILS]>,
     views: Vec<TrailView>,
-    storage: Vec<Vec<u8>>,
+    storage: Vec<Vec<Line>>,
     journal: Option<&'a Journal>,
     journal_is_full: bool,
 }
@@ -86,12 +93,13 @@ impl Journal {
 pub extern "C" fn grow_trail(scratch: &mut Scratch, trail: usize, bytes: usize) -> bool {
     const SMALLEST: usize = 4096;
     let storage = &mut scratch.storage[trail];
-    let size = bytes.saturating_mul(2).max(SMALLEST);
-    if storage.try_reserve_exact(size - storage.len()).is_err() {
+    let lines = bytes.saturating_mul(2).max(SMALLEST).div_ceil(TRAIL_ALIGNMENT);
+    if storage.try_reserve_exact(lines - storage.len()).is_err() {
         return false;
     }
-    storage.resize(size, 0);
-    scratch.views[trail] = TrailView { data: storage.as_mut_ptr(), capacity: size };
+    storage.resize(lines, Line([0; TRAIL_ALIGNMENT]));
+    let capacity = size_of_val(&storage[..]);
+    scratch.views[trail] = TrailView { data: storage.as_mut_ptr().cast(), capacity };
     scratch.trails = scratch.views.as_ptr();
     true
 }

@@ -84,8 +84,8 @@ fn gradients_match_finite_differences() {
     });
     has_right_gradient!(points(), |x: [f64; 16]| {
         let mut m = Mat44d::IDENTITY * 3.0;
-        for k in 0..16 {
-            m[[k / 4, k % 4]] += x[k];
+        for (k, &entry) in x.iter().enumerate() {
+            m[[k / 4, k % 4]] += entry;
         }
         (m.inverse() * m.transpose()).trace() + m.determinant()
     });

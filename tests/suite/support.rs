@@ -100,6 +100,7 @@ macro_rules! agrees_with_rustc {
         }
 
         let inputs: Vec<$input> = $inputs.into_iter().collect();
+        let inputs = inputs.repeat(crate::support::GROUP_AND_TAIL.div_ceil(inputs.len()));
         let mut y = crate::support::zeros(inputs.len());
         match wp::launch(inputs.len(), apply(&crate::support::array(&inputs), &mut y)) {
             // The debug device reports a NaN, and still gives every result.
@@ -142,9 +143,11 @@ macro_rules! has_right_gradient {
     }};
 }
 
-/// Eleven points, so that a launch has whole groups and a tail.
+/// So many threads make a whole group and a tail on every tier.
+pub const GROUP_AND_TAIL: usize = 75;
+
 pub fn points<const N: usize>() -> Vec<[f64; N]> {
-    random(11 * N, N as u64).as_chunks().0.to_vec()
+    random(GROUP_AND_TAIL * N, N as u64).as_chunks().0.to_vec()
 }
 
 pub(crate) use {agrees_with_rustc, has_right_gradient};

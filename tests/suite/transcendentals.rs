@@ -4,12 +4,15 @@ use wp::prelude::*;
 
 use crate::support::{array, assert_close, has_right_gradient, is_debug, points, zeros};
 
-/// Defines `evaluate`, and `FUNCTIONS`: each function's name, its bound in ulp, and its correctly
-/// rounded `f64` form.
+/// Defines `evaluate`, and `FUNCTIONS`: each function's name, its bound in ulp, and its `f64` form,
+/// both correctly rounded and as `std` has it.
 macro_rules! functions {
     ($x:ident, $y:ident: $($method:ident($($other:ident)?) $bound:literal $reference:ident,)*) => {
         type Reference = fn([f64; 2]) -> f64;
-        const FUNCTIONS: [(&str, f64, Reference); COUNT] = [$((stringify!($method), $bound, |[$x, $($other,)? ..]| pxfm::$reference($x $(, $other)?))),*];
+        const FUNCTIONS: [(&str, f64, [Reference; 2]); COUNT] = [$((stringify!($method), $bound, [
+            |[$x, $($other,)? ..]| pxfm::$reference($x $(, $other)?),
+            |[$x, $($other,)? ..]| $x.$method($($other)?),
+        ])),*];
 
         #[wp::kernel]
         fn evaluate<T: Float>(inputs: &Array<T>, results: &mut Array<[T; COUNT]>) {
@@ -43,9 +46,10 @@ fn check<T: Float>(inputs: &[T], least_positive: f64) {
     wp::launch(inputs.len(), evaluate(&array(inputs), &mut results)).unwrap();
     for (k, results) in results.to_vec().unwrap().into_iter().enumerate() {
         let (x, y) = (inputs[k].to_f64(), inputs[partner(k, inputs.len())].to_f64());
-        for (got, (name, bound, reference)) in results.into_iter().zip(FUNCTIONS) {
-            // `pxfm` drops the sign of a zero in `sinh`.
-            let want = if name == "sinh" && x == 0.0 { x } else { reference([x, y]) };
+        for (got, (name, bound, [reference, platform])) in results.into_iter().zip(FUNCTIONS) {
+            // `pxfm` drops the signs of some zeros, and takes `NaN.powf(0)` for NaN.
+            let want = Some(reference([x, y])).filter(|want| want.abs() > 0.0);
+            let want = want.unwrap_or_else(|| platform([x, y]));
             let binade = f64::from_bits(want.to_bits() & f64::INFINITY.to_bits());
             let error =
                 (got.to_f64() - want).abs() / (binade * T::EPSILON.to_f64()).max(least_positive);

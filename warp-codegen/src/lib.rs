@@ -1,14 +1,15 @@
 //! The compiler of `wp`. It knows nothing of arrays' memory or of devices.
 //!
 //! ```text
-//! frontend → ir → passes → autodiff → passes → lower ─┬→ simd → cranelift
+//! frontend → ir → passes → autodiff → passes → lower ─┬→ simd ─┬→ wide
+//!                                                     │        └→ cranelift
 //!                                                     └→ cuda
 //! ```
 
 pub mod analysis;
 pub mod autodiff;
 pub mod cpu;
-pub mod cranelift;
+mod cranelift;
 pub mod cuda;
 mod error;
 pub mod frontend;
@@ -17,6 +18,7 @@ pub mod ir;
 pub mod lower;
 pub mod passes;
 pub mod simd;
+mod wide;
 
 pub use error::{Error, FaultReport};
 

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use wp_codegen::Error as CompileError;
 use wp_codegen::analysis::Accesses;
-use wp_codegen::cranelift::Target;
+use wp_codegen::cpu::Target;
 use wp_codegen::interpreter::interpret;
 use wp_codegen::ir::{Function, Op};
 use wp_codegen::lower::Products;

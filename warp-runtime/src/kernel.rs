@@ -10,7 +10,9 @@ use std::hash::BuildHasher;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use wp_codegen::analysis::{Accesses, Suspects};
-use wp_codegen::autodiff::{Derivative, Incoming, LoopState, assume_zeros, differentiate};
+use wp_codegen::autodiff::{
+    Derivative, Incoming, LoopState, assume_zeros, differentiate, passed_through,
+};
 use wp_codegen::frontend::{Arguments, Define, Type, elaborate};
 use wp_codegen::ir::{ArrayId, Function, Prim};
 use wp_codegen::lower::Products;
@@ -158,6 +160,8 @@ pub(crate) struct Differentiated {
     pub gradients: Vec<(ArrayId, ArrayId)>,
     /// Each array that the adjoint takes as the launch left it, and its number there.
     pub outcomes: Vec<(ArrayId, ArrayId)>,
+    /// Each gradient that the adjoint only adds another to, and that other.
+    pub passed_through: Vec<(ArrayId, ArrayId)>,
     discarded: Vec<ArrayId>,
     adjoints: Memo<AdjointKey, Executable>,
 }
@@ -181,6 +185,7 @@ impl Differentiated {
         Ok(Self {
             recorded: Executable::new(recorded, forward.device, Products::Exact)?,
             adjoint_accesses: Accesses::of(&adjoint),
+            passed_through: passed_through(&adjoint),
             adjoint,
             gradients: pairs(gradients.iter().collect()),
             outcomes: pairs(outcomes.iter().collect()),

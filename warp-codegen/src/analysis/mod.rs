@@ -2,12 +2,17 @@
 
 mod access;
 mod bundles;
+mod formula;
 mod lanes;
+mod pressure;
 mod races;
+mod reach;
 mod work;
 
 pub use access::{Access, Accesses, Sharing, fixed_values};
 pub use bundles::{Action, Bundle, Bundles};
 pub use lanes::{Assumption, LaneShapes, Lanes, MAX_SPAN, Speculate};
+pub use pressure::Interleaving;
 pub use races::{Suspects, Touches};
+pub use reach::Reach;
 pub use work::WorkModel;

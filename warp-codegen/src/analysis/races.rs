@@ -26,10 +26,12 @@ enum Touch {
 }
 
 type Indices = SmallVec<[u64; 2]>;
+/// A thread, and where in the kernel it is.
+type Toucher = (Indices, Site);
 
 /// The first thread to touch each leaf in each way. Threads are added one after another.
 #[derive(Default)]
-pub struct Touches(FxHashMap<(ArrayId, Indices, usize), [Option<(Indices, Site)>; 3]>);
+pub struct Touches(FxHashMap<(ArrayId, Indices, usize), [Option<Toucher>; 3]>);
 
 impl Touches {
     /// Notes that `thread` does `op` at these `indices`, unless that is a race.

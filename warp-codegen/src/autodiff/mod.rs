@@ -27,8 +27,9 @@ use std::sync::Arc;
 
 use cranelift_entity::{EntityRef, SecondaryMap};
 
-pub use zeros::{Incoming, assume_zeros};
+pub use zeros::{Incoming, assume_zeros, passed_through};
 
+use self::trails::KeptResults;
 use crate::Error;
 use crate::analysis::Accesses;
 use crate::ir::{ArrayDecl, ArrayId, Function, Op};
@@ -96,8 +97,18 @@ pub fn differentiate(
         outcomes: &outcomes,
         first_log,
     };
-    let adjoint = reverse::adjoint(&recorded, Arc::new(signature), &activity, arrays, loop_state)?;
-    let adjoint = optimise(&checked(adjoint), &discarded);
+    let signature = Arc::new(signature);
+    let build = |kept: &KeptResults| {
+        let (adjoint, trails) =
+            reverse::adjoint(&recorded, signature.clone(), &activity, arrays, loop_state, kept)?;
+        Ok::<_, Error>((optimise(&checked(adjoint), &discarded), trails))
+    };
+    let (mut adjoint, trails) = build(&KeptResults::default())?;
+    if loop_state == LoopState::Growing
+        && let Some(kept) = KeptResults::find(&recorded, &adjoint, &trails)
+    {
+        adjoint = build(&kept)?.0;
+    }
 
     let reads = Accesses::of(&adjoint);
     let logs = recorded.signature.arrays.keys().skip(tracked.len());

@@ -11,7 +11,8 @@
 //!
 //! An inner loop is run again for each iteration of the outer one, so a trail only ever holds one
 //! run of one loop. The sweep asks for everything; dead code removal then drops the values, state
-//! and whole forward loops that no cotangent needs. A sum keeps nothing.
+//! and whole forward loops that no cotangent needs. A sum keeps nothing, and inside a loop that
+//! has a trail anyway its result is kept there, so that it need not run again.
 
 use std::sync::Arc;
 
@@ -21,6 +22,7 @@ use rustc_hash::FxHashMap;
 use super::LoopState;
 use super::activity::Activity;
 use super::rules::{has_slope, times_slope};
+use super::trails::KeptResults;
 use crate::Error;
 use crate::analysis::Accesses;
 use crate::ir::{
@@ -38,14 +40,16 @@ pub struct Arrays<'a> {
     pub first_log: ArrayId,
 }
 
-/// See the module. `signature` extends that of `recorded` by the outcomes and the gradients.
+/// See the module. `signature` extends that of `recorded` by the outcomes and the gradients. Also
+/// returns the trail of each loop, by its counter.
 pub fn adjoint(
     recorded: &Function,
     signature: Arc<Signature>,
     activity: &Activity,
     arrays: Arrays,
     loop_state: LoopState,
-) -> Result<Function, Error> {
+    kept: &KeptResults,
+) -> Result<(Function, FxHashMap<Value, Trail>), Error> {
     let mut pass = Reverse {
         copier: Copier::with_signature(recorded, signature.clone()),
         activity,
@@ -53,6 +57,8 @@ pub fn adjoint(
         cotangents: SecondaryMap::new(),
         trails: FxHashMap::default(),
         loop_state,
+        kept,
+        saving: None,
         refusal: None,
     };
     for (array, decl) in signature.arrays.iter().filter(|(_, decl)| decl.is_gradient) {
@@ -64,7 +70,7 @@ pub fn adjoint(
         }
     }
     pass.sweep(&recorded.body);
-    pass.refusal.map_or_else(|| Ok(pass.copier.build.finish()), Err)
+    pass.refusal.map_or_else(|| Ok((pass.copier.build.finish(), pass.trails)), Err)
 }
 
 pub(super) struct Reverse<'a> {
@@ -78,6 +84,9 @@ pub(super) struct Reverse<'a> {
     /// The trail of each loop that is being swept, by the loop's counter.
     pub trails: FxHashMap<Value, Trail>,
     pub loop_state: LoopState,
+    pub kept: &'a KeptResults,
+    /// The counter of the loop whose forward run is filling its trail.
+    pub saving: Option<Value>,
 }
 
 /// The forward run. A logged load is redefined by the write to its log, which comes right after.
@@ -104,6 +113,10 @@ impl<'a> Rewrite<'a> for Reverse<'a> {
             | Op::Atomic { .. }
             | Op::Check { .. }
             | Op::Print { .. } => {}
+            Op::Loop(repeat) => {
+                self.copy(op);
+                self.save_results(repeat);
+            }
             _ => self.copy(op),
         }
     }
@@ -114,7 +127,10 @@ impl<'a> Reverse<'a> {
         for inst in &block.insts {
             self.copier.build.site = inst.site;
             match &inst.op {
-                Op::Loop(repeat) => self.run_and_save(repeat),
+                Op::Loop(repeat) => {
+                    self.run_and_save(repeat);
+                    self.restore_results(repeat);
+                }
                 op => self.op(op),
             }
         }

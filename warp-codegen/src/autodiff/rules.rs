@@ -85,7 +85,7 @@ pub fn times_slope(
         }
         (Prim::Floor | Prim::Ceil | Prim::Trunc | Prim::RoundEven | Prim::Bitcast(_), _)
         | (Prim::Rem | Prim::And | Prim::Or | Prim::Xor | Prim::Not | Prim::Shl | Prim::Shr, _)
-        | (Prim::ToHalf(_) | Prim::FromHalf(_), _)
+        | (Prim::ToHalf(_) | Prim::FromHalf(_) | Prim::Scale, _)
         | (Prim::CountOnes | Prim::LeadingZeros | Prim::TrailingZeros, _)
         | (Prim::Eq | Prim::Ne | Prim::Lt | Prim::Le, _) => unreachable!("{prim} is never active"),
     }

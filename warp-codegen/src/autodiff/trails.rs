@@ -17,14 +17,62 @@
 
 use std::sync::Arc;
 
+use cranelift_entity::EntitySet;
+use rustc_hash::FxHashMap;
+
 use super::LoopState;
 use super::reverse::Reverse;
-use crate::ir::{Builder, Loop, Order, Prim, Slot, Trail, Value};
+use crate::ir::{Block, Builder, Function, Loop, Op, Order, Prim, Slot, Trail, Value};
 use crate::passes::Rewrite;
 
 /// The memory that a bounded trail aims for, and the range of its steps.
 const TRAIL_BYTES: usize = 1024;
 const STEPS: [usize; 2] = [16, 128];
+
+/// The loops whose results are kept in the trail of the loop around them. For each counter, that
+/// loop's counter and the first column.
+#[derive(Default)]
+pub struct KeptResults(FxHashMap<Value, (Value, usize)>);
+
+impl KeptResults {
+    /// The loops of `kernel` that keep no state in `adjoint`, directly inside one that does.
+    pub fn find(
+        kernel: &Function,
+        adjoint: &Function,
+        trails: &FxHashMap<Value, Trail>,
+    ) -> Option<Self> {
+        fn visit(
+            block: &Block,
+            mut outer: Option<&mut (Value, usize)>,
+            has_state: &impl Fn(&Loop) -> bool,
+            kept: &mut KeptResults,
+        ) {
+            for inst in &block.insts {
+                let Op::Loop(repeat) = &inst.op else {
+                    inst.op
+                        .blocks()
+                        .iter()
+                        .for_each(|inner| visit(inner, outer.as_deref_mut(), has_state, kept));
+                    continue;
+                };
+                if let Some(next) = outer.as_deref_mut().filter(|_| !has_state(repeat)) {
+                    kept.0.insert(repeat.counter, *next);
+                    next.1 += repeat.carried.len() + 1;
+                }
+                let mut own = has_state(repeat).then_some((repeat.counter, repeat.carried.len()));
+                visit(&repeat.body, own.as_mut(), has_state, kept);
+            }
+        }
+        let (mut used, mut kept) = (EntitySet::new(), Self::default());
+        adjoint.body.walk(&mut |op| {
+            if let Op::Restore { slot, .. } = op {
+                used.insert(slot.trail);
+            }
+        });
+        visit(&kernel.body, None, &|repeat| used.contains(trails[&repeat.counter]), &mut kept);
+        (!kept.0.is_empty()).then_some(kept)
+    }
+}
 
 impl<'a> Reverse<'a> {
     /// Runs a loop forwards, and fills a new trail.
@@ -44,8 +92,42 @@ impl<'a> Reverse<'a> {
         });
         let state: Vec<_> = repeat.carried.iter().map(|c| self.copier.get(c.current)).collect();
         self.save(trail, step, &state);
+        self.saving = Some(repeat.counter);
         self.block(&repeat.body);
+        self.saving = None;
         self.copier.close_loop(repeat, head, &[]);
+    }
+
+    /// Where each result of `repeat` is kept, if they are, and the step.
+    fn kept_results(&mut self, repeat: &'a Loop) -> Option<(Vec<(Value, Slot)>, Value)> {
+        let &(outer, first) = self.kept.0.get(&repeat.counter)?;
+        let (trail, results) =
+            (self.trails[&outer], repeat.carried.iter().map(|carried| carried.result));
+        let slots = (first..).map(|column| Slot { trail, column });
+        Some((results.chain([repeat.trips]).zip(slots).collect(), self.copier.get(outer)))
+    }
+
+    pub(super) fn save_results(&mut self, repeat: &'a Loop) {
+        if self.kept.0.get(&repeat.counter).is_some_and(|&(outer, _)| self.saving == Some(outer))
+            && let Some((results, step)) = self.kept_results(repeat)
+        {
+            for (result, slot) in results {
+                let value = self.copier.get(result);
+                self.copier.build.save(slot, step, value);
+            }
+        }
+    }
+
+    pub(super) fn restore_results(&mut self, repeat: &'a Loop) {
+        let Some((results, step)) = self.kept_results(repeat) else { return };
+        for (result, slot) in results {
+            // A loop that runs to its limit has no count of its own to keep.
+            let value = self.copier.get(result);
+            if result != repeat.trips || value != self.copier.get(repeat.limit) {
+                let restored = self.copier.build.restore(self.copier.build.ty(value), slot, step);
+                self.copier.set(result, restored);
+            }
+        }
     }
 
     fn most_trips(&self, repeat: &Loop) -> usize {

@@ -15,19 +15,13 @@ use wp_native::math::{add_to_bf16, add_to_f16};
 use super::held::{Held, Parts, scalar_type, vector_type};
 use super::statements::Translator;
 use crate::ir::{Element, Leaf, Prim, Scalar, Update};
-use crate::simd::{Place, Reg, Transfer};
+use crate::simd::{Place, Reg, Transfer, Write};
 
 const VECTOR_BYTES: usize = 16;
 
 /// A base register and a distance from it.
 #[derive(Clone, Copy)]
 struct Pointer(ir::Value, i64);
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Write {
-    Store,
-    Add,
-}
 
 /// Addresses are checked, so no access traps. They may be unaligned.
 pub fn flags() -> MemFlagsData {
@@ -229,6 +223,9 @@ impl<'a> Translator<'a> {
             } else if count > 1 {
                 count &= !1;
                 self.write_rows(write, &pointers, &rest[..count]);
+            } else if let (Write::Add, &[at]) = (write, &pointers[..]) {
+                let sum = self.reduce(Prim::Add, reg);
+                self.put(write, first.ty, sum, at, first.offset);
             } else {
                 for (&at, lane) in pointers.iter().zip(self.split(reg)) {
                     self.put(write, first.ty, lane, at, first.offset);

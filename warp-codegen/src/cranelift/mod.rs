@@ -12,4 +12,4 @@ mod statements;
 mod target;
 mod vector;
 
-pub use target::{Entry, MachineCode, Target};
+pub use target::{Isa, MachineCode};

@@ -13,11 +13,11 @@ use rustc_hash::FxHashMap;
 use wp_native::scratch::{MAX_LANES, Scratch, TrailView, grow_trail, journal_push, journal_read};
 
 use super::held::{Held, Parts, scalar_type};
-use super::memory::{Write, flags};
+use super::memory::flags;
 use crate::ir::{Const, Format, Prim, Scalar, Trail};
 use crate::simd::{Cell, Exit, Expr, Program, Reg, Stmt, Var};
 
-/// The arguments of an [`Entry`](super::Entry).
+/// The arguments of an [`Entry`](super::target::Entry).
 struct Arguments {
     params: ir::Value,
     scratch: ir::Value,
@@ -48,7 +48,7 @@ unsafe extern "C" fn print(format: &Format, values: *const Const, count: usize) 
     crate::print(format, unsafe { std::slice::from_raw_parts(values, count) });
 }
 
-/// The Cranelift function for `program`, with the signature of an [`Entry`](super::Entry).
+/// The Cranelift function for `program`, with the signature of an [`Entry`](super::target::Entry).
 pub fn translate(program: &Program, isa: &dyn TargetIsa) -> ir::Function {
     let mut signature = ir::Signature::new(isa.default_call_conv());
     signature.params = vec![AbiParam::new(types::I64); 6];
@@ -121,8 +121,7 @@ impl<'a> Translator<'a> {
                     }
                 }
                 Stmt::Load(transfer) => self.load(transfer),
-                Stmt::Store(transfer) => self.write(Write::Store, transfer),
-                Stmt::Add(transfer) => self.write(Write::Add, transfer),
+                Stmt::Write(write, transfer) => self.write(*write, transfer),
                 Stmt::If { cond, branches, rare } => {
                     self.fork(self.uniform(*cond), *rare, |this, k| this.stmts(&branches[k]));
                 }
@@ -222,7 +221,8 @@ impl<'a> Translator<'a> {
             Expr::Ramp { first, stride } => return self.ramp(first, stride),
             Expr::Any(mask) => self.test_mask(Prim::Or, mask),
             Expr::All(mask) => self.test_mask(Prim::And, mask),
-            Expr::Reduce(prim, lanes) => self.reduce(prim, lanes),
+            Expr::Greatest(lanes) => self.reduce(Prim::Max, lanes),
+            Expr::First(lanes) => self.split(lanes)[0],
             Expr::Get(var) => {
                 let parts =
                     self.vars[var].iter().map(|&variable| self.builder.use_var(variable)).collect();
@@ -266,14 +266,13 @@ impl<'a> Translator<'a> {
         let (data, step) =
             (self.trail_field(cell.trail, offset_of!(TrailView, data)), self.uniform(cell.step));
         let distance =
-            self.builder.ins().imul_imm_u(step, self.program.trail_strides[cell.trail] as i64);
+            self.builder.ins().imul_imm_u(step, self.program.trail_stride(cell.trail) as i64);
         self.builder.ins().iadd(data, distance)
     }
 
     fn reserve(&mut self, trail: Trail, step: ir::Value) {
         let records = self.builder.ins().iadd_imm_u(step, 1);
-        let bytes =
-            self.builder.ins().imul_imm_u(records, self.program.trail_strides[trail] as i64);
+        let bytes = self.builder.ins().imul_imm_u(records, self.program.trail_stride(trail) as i64);
         let capacity = self.trail_field(trail, offset_of!(TrailView, capacity));
         let is_short = self.builder.ins().icmp(IntCC::UnsignedLessThan, capacity, bytes);
         self.fork(is_short, Some(0), |this, k| {

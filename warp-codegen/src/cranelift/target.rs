@@ -1,7 +1,7 @@
 //! Sets Cranelift up for a processor, and owns the code that it generates.
 
 use std::mem::ManuallyDrop;
-use std::sync::{LazyLock, Mutex};
+use std::sync::Mutex;
 
 use cranelift_codegen::Context;
 use cranelift_codegen::control::ControlPlane;
@@ -13,10 +13,11 @@ use wp_native::scratch::Scratch;
 
 use super::statements::translate;
 use crate::Error;
+use crate::cpu::Call;
 use crate::simd::Program;
 
 /// A compiled [`Program`]. It returns the code of an [`Exit`](crate::simd::Exit).
-pub type Entry = unsafe extern "C" fn(
+pub(super) type Entry = unsafe extern "C" fn(
     params: *const u64,
     arrays: *const *mut u8,
     scratch: *mut Scratch,
@@ -25,29 +26,16 @@ pub type Entry = unsafe extern "C" fn(
     end: usize,
 ) -> usize;
 
-/// A processor to generate code for.
+/// An instruction set that Cranelift generates code for.
 #[derive(Clone)]
-pub struct Target(OwnedTargetIsa);
+pub struct Isa(OwnedTargetIsa);
 
-impl Target {
-    /// This processor, with every extension that it has. `WP_CPU=baseline` leaves them all out,
-    /// which on x86-64 means SSE2.
-    pub fn host() -> Result<Self, Error> {
-        static HOST: LazyLock<Result<Target, Error>> = LazyLock::new(|| {
-            let has_extensions = match std::env::var("WP_CPU").as_deref() {
-                Err(_) | Ok("cranelift") => true,
-                Ok("baseline") => false,
-                Ok(other) => {
-                    return Err(unsupported(format!(
-                        "WP_CPU is `{other}`, not `cranelift` or `baseline`"
-                    )));
-                }
-            };
-            Target::from_builder(
-                cranelift_native::builder_with_options(has_extensions).map_err(unsupported)?,
-            )
-        });
-        HOST.clone()
+impl Isa {
+    /// This processor's. On x86-64, one without extensions is SSE2.
+    pub fn host(has_extensions: bool) -> Result<Self, Error> {
+        Self::from_builder(
+            cranelift_native::builder_with_options(has_extensions).map_err(unsupported)?,
+        )
     }
 
     /// Another architecture, whose code can be generated but not run.
@@ -111,10 +99,22 @@ fn unsupported(cause: impl ToString) -> Error {
 
 /// Executable code, which is freed on drop.
 pub struct MachineCode {
-    /// The code. It may be called for as long as this value lives.
-    pub entry: Entry,
+    entry: Entry,
     /// The lock is never taken: it only lets threads share the code of a module that is not `Sync`.
     _module: Mutex<OwnedModule>,
+}
+
+impl MachineCode {
+    /// Runs the program, and returns the code of its [`Exit`](crate::simd::Exit).
+    ///
+    /// # Safety
+    ///
+    /// `call` is valid for the program that this was compiled from.
+    #[inline]
+    pub unsafe fn run(&self, Call { params, arrays, scratch, row, start, end }: Call) -> usize {
+        // SAFETY: the code lives as long as `self`, and the caller vouches for the rest.
+        unsafe { (self.entry)(params, arrays, scratch, row, start, end) }
+    }
 }
 
 struct OwnedModule(ManuallyDrop<JITModule>);

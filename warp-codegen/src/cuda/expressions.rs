@@ -129,6 +129,7 @@ pub(super) fn expression(prim: Prim, ty: Scalar, operands: &[String]) -> String 
         Prim::Rem
         | Prim::AbsorbingMul
         | Prim::AbsorbingFma
+        | Prim::Scale
         | Prim::WithSlope
         | Prim::RoundTo(_)
         | Prim::ToHalf(_)

@@ -27,7 +27,7 @@ use self::plan::Input;
 use crate::FaultReport;
 use crate::analysis::Accesses;
 use crate::ir::{Const, Def, Fault, Function, Op, Param, Prim, Scalar, Site, Value};
-use crate::lower::{Options, Products, lower};
+use crate::lower::{Features, Products, lower};
 
 /// A straight kernel of at most this many instructions runs four threads at a time, to keep more
 /// loads in flight.
@@ -64,7 +64,8 @@ impl CudaKernel {
     /// Prepares an optimised function, whose trails are bounded.
     pub fn new(function: &Function) -> Self {
         // Optimistic products would make every backward pass wait for the GPU to say how it went.
-        let lowered = lower(function, Options { products: Products::Exact, has_fma: true });
+        let lowered =
+            lower(function, Products::Exact, Features { has_fma: true, ..Features::default() });
         let (accesses, function) = (Accesses::of(function), lowered.function);
         let (signature, values) = (&function.signature, &function.values);
 

@@ -56,6 +56,7 @@ impl Prim {
             Self::Trunc => a.trunc(),
             Self::RoundEven => a.round_ties_even(),
             Self::Copysign => a.copysign(b),
+            Self::Scale => libm::scalbn(a, b as i32),
             Self::Math(function) => function.double()(a, b),
             _ => return self.compare(a, b),
         };

@@ -102,6 +102,10 @@ impl Builder {
             Prim::Mul | Prim::AbsorbingMul | Prim::Div if constant == 1.0 => Some(a),
             Prim::Mul | Prim::AbsorbingMul if constant == -1.0 => Some(self.prim(Prim::Neg, &[a])),
             Prim::AbsorbingMul if constant == 0.0 => Some(b),
+            Prim::Mul | Prim::AbsorbingMul if let Some(negated) = self.operand_of(Prim::Neg, a) => {
+                let opposite = self.float(ty, -constant);
+                Some(self.prim(prim, &[negated, opposite]))
+            }
             Prim::Div => {
                 let inverse = Const::float(ty, constant.recip());
                 let is_power_of_two = constant.is_normal() && constant.to_bits() << 12 == 0;

@@ -59,6 +59,8 @@ pub enum Prim {
     Trunc,
     RoundEven,
     Copysign,
+    /// `a * 2^b` for a whole `b`. Only lowering makes it.
+    Scale,
     Math(MathFn),
     /// The nearest `f32` that this half type holds.
     RoundTo(Scalar),
@@ -81,7 +83,7 @@ impl Prim {
             Add | Sub | Mul | Div | Min | Max => (alike(2) && number, first),
             Rem | Shl | Shr => (alike(2) && first.is_int(), first),
             Neg | Abs => (alike(1) && number, first),
-            AbsorbingMul | Copysign | WithSlope => (alike(2) && float, first),
+            AbsorbingMul | Copysign | Scale | WithSlope => (alike(2) && float, first),
             Fma | AbsorbingFma => (alike(3) && float, first),
             And | Or | Xor => (alike(2) && !float, first),
             Not => (alike(1) && !float, first),

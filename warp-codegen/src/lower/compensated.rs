@@ -9,7 +9,7 @@ use std::f64::consts::{LOG2_E, LOG10_2, LOG10_E};
 use super::polynomials::{Logarithm, Math};
 use crate::ir::{Const, MathFn, Prim, Value};
 
-type Pair = [Value; 2];
+pub type Pair = [Value; 2];
 
 /// Constants, and what an `f64` lacks of each.
 const LOG2_E_PAIR: [f64; 2] = [LOG2_E, 2.0355273740931033e-17];
@@ -97,14 +97,25 @@ impl Math<'_> {
             }
             _ => result = self.op(Prim::Copysign, [result, x]),
         }
+        self.if_finite(is_outside, function, &[x], result)
+    }
+
+    /// `result`, unless it is not finite or the arguments are outside its formula.
+    pub fn if_finite(
+        &mut self,
+        is_outside: Value,
+        function: MathFn,
+        args: &[Value],
+        result: Value,
+    ) -> Value {
         let size = self.op(Prim::Abs, [result]);
         let is_finite = self.binary(Prim::Lt, size, f64::INFINITY);
         let is_wild = self.op(Prim::Not, [is_finite]);
         let is_outside = self.op(Prim::Or, [is_outside, is_wild]);
-        self.or_routine(is_outside, function, &[x], result)
+        self.or_routine(is_outside, function, args, result)
     }
 
-    fn sum(&mut self, a: Value, b: Value) -> Pair {
+    pub fn sum(&mut self, a: Value, b: Value) -> Pair {
         let sum = self.op(Prim::Add, [a, b]);
         let of_b = self.op(Prim::Sub, [sum, a]);
         let of_a = self.op(Prim::Sub, [sum, of_b]);
@@ -112,7 +123,7 @@ impl Math<'_> {
         [sum, self.op(Prim::Add, errors)]
     }
 
-    fn plus(&mut self, [high, low]: Pair, term: Value) -> Pair {
+    pub fn plus(&mut self, [high, low]: Pair, term: Value) -> Pair {
         let [sum, error] = self.sum(high, term);
         [sum, self.op(Prim::Add, [error, low])]
     }
@@ -123,13 +134,13 @@ impl Math<'_> {
         self.mul_add(negated, b, c)
     }
 
-    fn product(&mut self, a: Value, b: Value) -> Pair {
+    pub fn product(&mut self, a: Value, b: Value) -> Pair {
         let product = self.op(Prim::Mul, [a, b]);
         let negated = self.op(Prim::Neg, [product]);
         [product, self.mul_add(a, b, negated)]
     }
 
-    fn quotient(&mut self, a: Pair, b: Pair) -> Pair {
+    pub fn quotient(&mut self, a: Pair, b: Pair) -> Pair {
         let inverse = self.binary(Prim::Div, 1.0, b[0]);
         let quotient = self.op(Prim::Mul, [a[0], inverse]);
         let residuals = [0, 1].map(|k| self.residual(quotient, b[k], a[k]));
@@ -137,7 +148,7 @@ impl Math<'_> {
         [quotient, self.op(Prim::Mul, [residual, inverse])]
     }
 
-    fn root(&mut self, [high, low]: Pair) -> Pair {
+    pub fn root(&mut self, [high, low]: Pair) -> Pair {
         let root = self.op(Prim::Sqrt, [high]);
         let residual = self.residual(root, root, high);
         let sides = [[residual, low], [root, root]].map(|terms| self.op(Prim::Add, terms));
@@ -146,9 +157,9 @@ impl Math<'_> {
 
     /// `2^n - 1 + 2^n (exp(r) - 1)`.
     fn exp_m1(&mut self, x: Value) -> Pair {
-        let (biased, [r, error]) = self.reduce_exponent(x);
-        let (tail, powers) = (self.exp_tail(r, error), self.powers(biased));
-        let power = self.op(Prim::Mul, powers);
+        let (n, [r, error]) = self.reduce_exponent(x);
+        let (tail, one) = (self.exp_tail(r, error), self.value(1.0));
+        let power = self.scaled(one, n);
         let [whole, high] = [self.binary(Prim::Sub, power, 1.0), self.op(Prim::Mul, [power, r])];
         let [sum, error] = self.sum(whole, high);
         let low = self.mul_add(power, tail, error);

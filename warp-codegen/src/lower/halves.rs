@@ -13,7 +13,7 @@ const REBIAS: u64 = 112 << 23;
 const LEAST_NORMAL: f64 = 1.0 / 16384.0;
 
 fn math(build: &mut Builder) -> Math<'_> {
-    Math::new(build, Scalar::F32, false)
+    Math::new(build, Scalar::F32, super::Features::default())
 }
 
 /// The nearest value of `half`, with ties to even.

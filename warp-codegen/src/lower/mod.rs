@@ -5,10 +5,12 @@
 //! Absorbing products, remainders, float minima and maxima and the primitives of half types are
 //! gone, and most transcendentals are polynomials.
 
+mod arcs;
 mod compensated;
 mod compound;
 mod halves;
 mod polynomials;
+mod powers;
 
 use cranelift_entity::EntitySet;
 
@@ -27,13 +29,15 @@ pub enum Products {
     Optimistic,
 }
 
-/// What the back end wants.
-#[derive(Clone, Copy)]
-pub struct Options {
-    /// How to compute absorbing products.
-    pub products: Products,
-    /// Whether a fused multiply-add is one instruction.
+/// What a back end does in one instruction.
+#[derive(Clone, Copy, Default)]
+pub struct Features {
+    /// A fused multiply-add.
     pub has_fma: bool,
+    /// The conversions to and from `f16`, so that their primitives stay.
+    pub converts_f16: bool,
+    /// [`Prim::Scale`].
+    pub has_scale: bool,
 }
 
 /// A function that a back end can take.
@@ -45,17 +49,18 @@ pub struct Lowered {
 }
 
 /// See the module.
-pub fn lower(function: &Function, mut options: Options) -> Lowered {
+pub fn lower(function: &Function, mut products: Products, features: Features) -> Lowered {
     // A half is stored as bits, in which nothing watches for a NaN.
     let mut leaves = function.signature.arrays.values().flat_map(|array| &array.element.leaves);
     if leaves.any(|leaf| leaf.ty.is_half()) {
-        options.products = Products::Exact;
+        products = Products::Exact;
     }
     let mut extents = EntitySet::new();
     extents.extend(function.signature.arrays.values().flat_map(|array| array.dims.clone()));
     let mut pass = Lower {
         copier: Copier::new(function),
-        options,
+        products,
+        features,
         extents,
         accesses: Accesses::of(function),
         must_watch_for_nan: false,
@@ -70,7 +75,8 @@ pub fn lower(function: &Function, mut options: Options) -> Lowered {
 
 struct Lower<'a> {
     copier: Copier<'a>,
-    options: Options,
+    products: Products,
+    features: Features,
     /// The parameters that are extents of arrays, and so at most `isize::MAX`.
     extents: EntitySet<Param>,
     accesses: Accesses,
@@ -103,15 +109,14 @@ impl Lower<'_> {
     }
 
     fn load(&mut self, address: Address) -> Value {
-        let (half, build) = (self.half_at(&address), &mut self.copier.build);
-        let value = build.load(address);
-        half.map_or(value, |half| halves::from_bits(build, half, value))
+        let (half, value) = (self.half_at(&address), self.copier.build.load(address));
+        half.map_or(value, |half| self.prim(Prim::FromHalf(half), &[value]))
     }
 
     fn store(&mut self, address: Address, value: Value) {
-        let (half, build) = (self.half_at(&address), &mut self.copier.build);
-        let value = half.map_or(value, |half| halves::to_bits(build, half, value));
-        build.store(address, value);
+        let half = self.half_at(&address);
+        let value = half.map_or(value, |half| self.prim(Prim::ToHalf(half), &[value]));
+        self.copier.build.store(address, value);
     }
 
     /// `a < b`, in 32 bits if `a` is a widened index and `b` an extent.
@@ -148,7 +153,7 @@ impl Lower<'_> {
         if args[..2].iter().any(is_ordinary) {
             return plain;
         }
-        if self.options.products == Products::Optimistic {
+        if self.products == Products::Optimistic {
             self.must_watch_for_nan = true;
             return plain;
         }
@@ -193,10 +198,14 @@ impl Lower<'_> {
                 let within = build.prim(Prim::Min, &[above, greatest]);
                 build.cast(within, to)
             }
-            (Prim::Math(function), _) => {
-                compound::expand(build, function, args, self.options.has_fma)
-            }
+            (Prim::Math(function), _) => compound::expand(build, function, args, self.features),
             (Prim::WithSlope, _) => args[0],
+            (
+                Prim::RoundTo(Scalar::F16)
+                | Prim::ToHalf(Scalar::F16)
+                | Prim::FromHalf(Scalar::F16),
+                _,
+            ) if self.features.converts_f16 => build.prim(prim, args),
             (Prim::RoundTo(half), &[x]) => halves::round(build, half, x),
             (Prim::ToHalf(half), &[x]) => halves::to_bits(build, half, x),
             (Prim::FromHalf(half), &[bits]) => halves::from_bits(build, half, bits),

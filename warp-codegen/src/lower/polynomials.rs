@@ -9,6 +9,7 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, LN_2, LOG2_E};
 
+use super::Features;
 use crate::ir::{Builder, Const, MathFn, Prim, Scalar, Value};
 
 /// The constants of one float type.
@@ -108,17 +109,20 @@ pub struct Logarithm {
     pub is_outside: Value,
 }
 
+/// A whole number, and bits whose low ones are that number plus twice the exponent's bias.
+pub type Exponent = (Value, Value);
+
 /// Builds arithmetic on one float type, and on the unsigned integers of its size.
 pub struct Math<'a> {
     pub build: &'a mut Builder,
     pub ty: Scalar,
     format: &'static Format,
-    has_fma: bool,
+    features: Features,
 }
 
 impl<'a> Math<'a> {
-    pub fn new(build: &'a mut Builder, ty: Scalar, has_fma: bool) -> Self {
-        Self { build, ty, format: if ty == Scalar::F32 { &SINGLE } else { &DOUBLE }, has_fma }
+    pub fn new(build: &'a mut Builder, ty: Scalar, features: Features) -> Self {
+        Self { build, ty, format: if ty == Scalar::F32 { &SINGLE } else { &DOUBLE }, features }
     }
 
     pub fn value(&mut self, operand: impl Into<Operand>) -> Value {
@@ -140,7 +144,7 @@ impl<'a> Math<'a> {
 
     pub fn mul_add(&mut self, a: Value, b: impl Into<Operand>, c: impl Into<Operand>) -> Value {
         let (b, c) = (self.value(b), self.value(c));
-        if self.has_fma {
+        if self.features.has_fma {
             return self.op(Prim::Fma, [a, b, c]);
         }
         let product = self.op(Prim::Mul, [a, b]);
@@ -195,8 +199,8 @@ impl<'a> Math<'a> {
 
     /// `exp(x) = 2^n exp(r)`, with `x = n ln 2 + r`.
     pub fn exp(&mut self, x: Value) -> Value {
-        let (biased, [r, _]) = self.reduce_exponent(x);
-        self.scaled_exp(biased, r)
+        let (n, [r, _]) = self.reduce_exponent(x);
+        self.scaled_exp(n, r)
     }
 
     pub fn exp2(&mut self, x: Value) -> Value {
@@ -204,17 +208,21 @@ impl<'a> Math<'a> {
         let (n, biased) = self.round_product(x, 1.0, 2 * self.format.exponent_bias);
         let fraction = self.op(Prim::Sub, [x, n]);
         let r = self.binary(Prim::Mul, fraction, LN_2);
-        self.scaled_exp(biased, r)
+        self.scaled_exp((n, biased), r)
     }
 
-    /// The bits that [`Self::powers`] takes for `n`, and `r` with its rounding error.
-    pub fn reduce_exponent(&mut self, x: Value) -> (Value, [Value; 2]) {
+    pub fn ln_2(&self) -> [f64; 2] {
+        self.format.ln_2
+    }
+
+    /// `n`, and `r` with its rounding error.
+    pub fn reduce_exponent(&mut self, x: Value) -> (Exponent, [Value; 2]) {
         let (x, [high, low]) = (self.clamp(x, self.format.exp_range), self.format.ln_2);
         let (n, biased) = self.round_product(x, LOG2_E, 2 * self.format.exponent_bias);
         let exact = self.mul_add(n, -high, x);
         let r = self.mul_add(n, -low, exact);
         let taken = self.op(Prim::Sub, [exact, r]);
-        (biased, [r, self.mul_add(n, -low, taken)])
+        ((n, biased), [r, self.mul_add(n, -low, taken)])
     }
 
     /// `exp(r) - 1 - r + addend`.
@@ -223,22 +231,25 @@ impl<'a> Math<'a> {
         self.mul_add(square, tail, addend)
     }
 
-    fn scaled_exp(&mut self, biased: Value, r: Value) -> Value {
+    fn scaled_exp(&mut self, n: Exponent, r: Value) -> Value {
         let above_one = self.exp_tail(r, r);
         let mantissa = self.binary(Prim::Add, above_one, 1.0);
-        self.powers(biased)
-            .into_iter()
-            .fold(mantissa, |product, power| self.op(Prim::Mul, [product, power]))
+        self.scaled(mantissa, n)
     }
 
-    pub fn powers(&mut self, biased: Value) -> [Value; 2] {
+    /// `x 2^n`, for an `x` near one.
+    pub fn scaled(&mut self, x: Value, (n, biased): Exponent) -> Value {
+        if self.features.has_scale {
+            return self.op(Prim::Scale, [x, n]);
+        }
         let format = self.format;
         // 2^n in two halves, which are normal even where the result overflows or is subnormal.
         let half = self.binary(Prim::Shl, biased, format.fraction_bits as u64 - 1);
         let half = self.binary(Prim::And, half, self.bits_of(f64::INFINITY));
         let whole = self.binary(Prim::Shl, biased, format.fraction_bits as u64);
         let rest = self.op(Prim::Sub, [whole, half]);
-        [half, rest].map(|power| self.float(power))
+        let powers = [half, rest].map(|power| self.float(power));
+        powers.into_iter().fold(x, |product, power| self.op(Prim::Mul, [product, power]))
     }
 
     pub fn ln(&mut self, x: Value) -> Value {

@@ -75,6 +75,24 @@ impl Simplify<'_> {
         }
     }
 
+    /// Loads once, before `branch`, what it loads and the thread is sure to load after it.
+    fn load_ahead(&mut self, branch: &Op) {
+        let site = self.copier.build.site;
+        for block in branch.blocks() {
+            block.walk_insts(&mut |inst| {
+                if let Op::Load { address, .. } = &inst.op
+                    && self.exclusive.contains(address)
+                    && !self.accesses[address.array].is_written()
+                {
+                    self.copier.build.site = inst.site;
+                    let address = self.copier.address(address);
+                    self.load(address);
+                }
+            });
+        }
+        self.copier.build.site = site;
+    }
+
     fn add_exclusively(&mut self, address: Address, value: Value) {
         let old = self.load(address.clone());
         let build = &mut self.copier.build;
@@ -142,6 +160,10 @@ impl<'a> Rewrite<'a> for Simplify<'a> {
                         *self.writes_to(address) += 1;
                     }
                 });
+                self.copy(op);
+            }
+            Op::If(_) => {
+                self.load_ahead(op);
                 self.copy(op);
             }
             _ => self.copy(op),

@@ -29,14 +29,14 @@ impl<'a> Vectoriser<'a> {
         }
     }
 
-    fn define(&mut self, values: &[Value], vars: &[Var]) {
+    pub(super) fn define(&mut self, values: &[Value], vars: &[Var]) {
         for (&value, &var) in values.iter().zip(vars) {
             self.regs[value] = Some(self.emit.get(var));
         }
     }
 
     /// Variables for `shapes` that start as `inits`, or as zeros.
-    fn variables(&mut self, shapes: &[Value], inits: Option<&[Value]>) -> Vec<Var> {
+    pub(super) fn variables(&mut self, shapes: &[Value], inits: Option<&[Value]>) -> Vec<Var> {
         let variable = |(k, &like): (usize, &Value)| {
             let init = match inits {
                 Some(inits) => self.shaped_like(inits[k], like),
@@ -113,13 +113,12 @@ impl<'a> Vectoriser<'a> {
         self.emit.open();
         self.emit.open();
         let before = self.emit.get(counter);
-        let after = self.emit.prim(if ascends { Prim::Add } else { Prim::Sub }, &[before, one]);
-        self.emit.push(Stmt::Set(counter, after));
-        self.regs[repeat.counter] = Some(if ascends { before } else { after });
+        let now = if ascends { before } else { self.emit.prim(Prim::Sub, &[before, one]) };
+        self.regs[repeat.counter] = Some(now);
         let lanes = match running {
             Some(running) => Some(self.emit.get(running)),
             None if diverges => {
-                let has_joined = self.emit.prim(Prim::Lt, &[after, limit]);
+                let has_joined = self.emit.prim(Prim::Lt, &[now, limit]);
                 Some(self.narrowed(mask, has_joined))
             }
             None => None,
@@ -127,6 +126,8 @@ impl<'a> Vectoriser<'a> {
         self.define(&state, &vars);
         self.block(&repeat.body, lanes.or(mask));
         self.assign(&vars, &state, &repeat.body.yields, lanes);
+        let after = if ascends { self.emit.prim(Prim::Add, &[now, one]) } else { now };
+        self.emit.push(Stmt::Set(counter, after));
         let again = if ascends {
             trips.inspect(|&trips| self.count_trip(trips, after, lanes));
             self.goes_on(repeat, after, limit, running.zip(lanes))
@@ -149,7 +150,7 @@ impl<'a> Vectoriser<'a> {
             return limit;
         }
         let limit = self.zero_when_idle(limit, mask);
-        self.emit.across(limit, |lanes| Expr::Reduce(Prim::Max, lanes))
+        self.emit.across(limit, Expr::Greatest)
     }
 
     fn count_trip(&mut self, trips: Var, mut count: Reg, lanes: Mask) {

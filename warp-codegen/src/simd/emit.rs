@@ -9,7 +9,7 @@ use cranelift_entity::{PrimaryMap, SecondaryMap};
 use rustc_hash::FxHashMap;
 
 use super::{Expr, Program, Reg, RegType, Stmt, Var};
-use crate::ir::{Const, Prim, Scalar, Signature};
+use crate::ir::{Const, Prim, Scalar, Signature, Trail};
 
 pub struct Emitter {
     pub program: Program,
@@ -17,6 +17,8 @@ pub struct Emitter {
     blocks: Vec<(Vec<Stmt>, Vec<Expr>)>,
     depths: SecondaryMap<Reg, usize>,
     available: FxHashMap<Expr, Reg>,
+    /// The records that the open blocks have made room for, and at what depth.
+    reserved: Vec<(usize, Trail, Reg)>,
 }
 
 impl Emitter {
@@ -26,12 +28,18 @@ impl Emitter {
             lanes,
             regs: PrimaryMap::new(),
             vars: PrimaryMap::new(),
-            trail_strides: SecondaryMap::new(),
+            record_bytes: SecondaryMap::new(),
             faults: Vec::new(),
             body: Vec::new(),
         };
         let blocks = vec![Default::default()];
-        Self { program, blocks, depths: SecondaryMap::new(), available: FxHashMap::default() }
+        Self {
+            program,
+            blocks,
+            depths: SecondaryMap::new(),
+            available: FxHashMap::default(),
+            reserved: Vec::new(),
+        }
     }
 
     pub fn finish(mut self) -> Program {
@@ -59,6 +67,7 @@ impl Emitter {
 
     pub fn close(&mut self) -> Vec<Stmt> {
         let (stmts, defined) = self.blocks.pop().expect("a block is open");
+        self.reserved.retain(|&(depth, ..)| depth < self.blocks.len());
         for expr in defined {
             self.available.remove(&expr);
         }
@@ -72,6 +81,14 @@ impl Emitter {
     /// Adds to an enclosing block, just before the statement that is being written there.
     pub fn push_at(&mut self, depth: usize, stmt: Stmt) {
         self.blocks[depth].0.push(stmt);
+    }
+
+    /// Makes sure that `trail` has room for iteration `step`.
+    pub fn reserve(&mut self, trail: Trail, step: Reg) {
+        if !self.reserved.iter().any(|&(_, other, at)| (other, at) == (trail, step)) {
+            self.reserved.push((self.depth(), trail, step));
+            self.push(Stmt::Reserve { trail, step });
+        }
     }
 
     /// A register that a statement in the block at `depth` will define.
@@ -148,7 +165,7 @@ impl Emitter {
         self.shared(RegType { scalar, varying }, Expr::Prim(prim, args), depth)
     }
 
-    /// Combines the lanes of `reg` with `Expr::Any`, `Expr::All` or `Expr::Reduce`.
+    /// Makes one value of the lanes of `reg`, as `Expr::Any` does.
     pub fn across(&mut self, reg: Reg, combine: impl FnOnce(Reg) -> Expr) -> Reg {
         self.read(RegType { varying: false, ..self.ty(reg) }, combine(reg))
     }

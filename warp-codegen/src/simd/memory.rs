@@ -1,9 +1,14 @@
 //! Loads, stores and adds of a group, and its trails and journals.
 
+use wp_native::scratch::TRAIL_ALIGNMENT;
+
 use super::vectorise::{Mask, Vectoriser};
-use super::{Cell, Expr, Place, Reg, RegType, Stmt, Transfer, Var, Version};
+use super::{Cell, Expr, Place, Reg, RegType, Stmt, Transfer, Var, Version, Write};
 use crate::analysis::{Action, Bundle, Lanes};
 use crate::ir::{ArrayId, Const, Param, Prim, Scalar, Slot, Value};
+
+/// What a launch can expect to keep in the last level of the cache.
+const CACHE_BYTES: usize = 24 << 20;
 
 /// Adds to an element that is the same for the whole span. They are summed in registers, and reach
 /// the array when the span is done.
@@ -32,7 +37,7 @@ impl Vectoriser<'_> {
         let transfer = Transfer { array: bundle.array, place, mask, leaves: Vec::new() };
         match bundle.action {
             Action::Load => self.load(transfer, bundle.index, &leaves),
-            action => self.write(action, transfer, &leaves),
+            action => self.write(action, transfer, bundle.index, &leaves),
         }
     }
 
@@ -50,6 +55,9 @@ impl Vectoriser<'_> {
 
     fn load(&mut self, mut transfer: Transfer, index: Value, leaves: &[(usize, Value)]) {
         let mut depth = self.emit.depth();
+        if let Place::Run { .. } = transfer.place {
+            self.listed.extend(leaves.iter().map(|&(_, value)| value));
+        }
         match transfer.place {
             Place::One(index) => {
                 transfer.mask = None;
@@ -68,18 +76,82 @@ impl Vectoriser<'_> {
             }
             Place::Run { .. } | Place::Each(_) => {}
         }
-        for &(leaf, value) in leaves {
-            let reg = self.emit.reg(self.reg_type(value), depth);
-            self.regs[value] = Some(reg);
-            transfer.leaves.push((leaf, reg));
-        }
-        self.emit.push_at(depth, Stmt::Load(transfer));
+        let load = |this: &mut Self, mut transfer: Transfer, depth| {
+            let define = |&(leaf, value): &(usize, Value)| {
+                (leaf, this.emit.reg(this.reg_type(value), depth))
+            };
+            transfer.leaves = leaves.iter().map(define).collect();
+            let regs: Vec<_> = transfer.leaves.iter().map(|&(_, reg)| reg).collect();
+            this.emit.push_at(depth, Stmt::Load(transfer));
+            regs
+        };
+        let values: Vec<_> = leaves.iter().map(|&(_, value)| value).collect();
+        let Some((cond, place)) = self.chance_run(&transfer, index) else {
+            let regs = load(self, transfer, depth);
+            return values.iter().zip(regs).for_each(|(&value, reg)| self.regs[value] = Some(reg));
+        };
+        let vars = self.variables(&values, None);
+        let branches = [Transfer { place, ..transfer.clone() }, transfer].map(|transfer| {
+            self.emit.open();
+            for (&var, reg) in vars.iter().zip(load(self, transfer, depth + 1)) {
+                self.emit.push(Stmt::Set(var, reg));
+            }
+            self.emit.close()
+        });
+        self.emit.push(Stmt::If { cond, branches, rare: None });
+        self.define(&values, &vars);
     }
 
-    fn write(&mut self, action: Action, mut transfer: Transfer, leaves: &[(usize, Value)]) {
-        let stmt = if action == Action::Add { Stmt::Add } else { Stmt::Store };
+    /// Indices that come from an array are often consecutive, as in a grid or a chain, and a run is
+    /// several times cheaper. For such indices, returns whether they are one, and its place.
+    fn chance_run(&mut self, transfer: &Transfer, index: Value) -> Option<(Reg, Place)> {
+        let (values, is_local) =
+            (&self.function.values, self.function.signature.arrays[transfer.array].is_local());
+        let stored = match values.prim(index) {
+            Some((Prim::Cast(_), &[narrow])) => narrow,
+            _ => index,
+        };
+        let (ty, is_whole) =
+            (values.ty(stored), self.version == Version::Interior && transfer.mask.is_none());
+        if !(matches!(transfer.place, Place::Each(_))
+            && is_whole
+            && !is_local
+            && self.listed.contains(stored)
+            && ty.is_int()
+            && ty.bits() >= 32)
+        {
+            return None;
+        }
+        let indices = self.reg(stored);
+        let first = self.emit.across(indices, Expr::First);
+        let run = self.emit.ramp(first, 1);
+        let agree = self.emit.prim(Prim::Eq, &[indices, run]);
+        let limit =
+            self.emit.constant(Const::int(ty, ty.range().1 - self.emit.program.lanes as i128));
+        let tests = [self.emit.across(agree, Expr::All), self.emit.prim(Prim::Lt, &[first, limit])];
+        let first = self.emit.prim(Prim::Cast(Scalar::U64), &[first]);
+        Some((self.emit.prim(Prim::And, &tests), Place::Run { first, stride: 1 }))
+    }
+
+    fn write(
+        &mut self,
+        action: Action,
+        mut transfer: Transfer,
+        index: Value,
+        leaves: &[(usize, Value)],
+    ) {
+        let write = match action {
+            Action::Add => Write::Add,
+            _ if self.version == Version::Interior && self.accesses[transfer.array].is_replaced => {
+                Write::Stream(self.overflows_cache())
+            }
+            _ => Write::Store,
+        };
+        let stmt = |transfer| Stmt::Write(write, transfer);
         transfer.leaves = leaves.iter().map(|&(leaf, value)| (leaf, self.operand(value))).collect();
-        self.watch_for_nan(&transfer);
+        if !matches!((write, transfer.place), (Write::Add, Place::One(_))) {
+            self.watch_for_nan(&transfer);
+        }
         let is_uniform = leaves.iter().all(|&(_, value)| self.shapes.is_uniform(value));
         if let (Action::Store, Place::One(_), true) = (action, transfer.place, is_uniform) {
             return self.emit.push(stmt(Transfer { mask: None, ..transfer }));
@@ -102,8 +174,30 @@ impl Vectoriser<'_> {
                     rare: None,
                 });
             }
+            _ if let Some((cond, place)) = self.chance_run(&transfer, index) => {
+                let branches =
+                    [Transfer { place, ..transfer.clone() }, transfer].map(|it| vec![stmt(it)]);
+                self.emit.push(Stmt::If { cond, branches, rare: None });
+            }
             _ => self.emit.push(stmt(transfer)),
         }
+    }
+
+    /// Whether the launch's arrays are too large for its results to be in the cache afterwards.
+    fn overflows_cache(&mut self) -> Reg {
+        let mut total = self.emit.index(0);
+        for (array, decl) in &self.function.signature.arrays {
+            if self.accesses[array].is_used() {
+                let mut bytes = self.emit.index(decl.element.size);
+                for &dim in &decl.dims {
+                    let extent = self.emit.input(Scalar::U64, Expr::Param(dim));
+                    bytes = self.emit.prim(Prim::Mul, &[extent, bytes]);
+                }
+                total = self.emit.prim(Prim::Add, &[total, bytes]);
+            }
+        }
+        let cache = self.emit.index(CACHE_BYTES);
+        self.emit.prim(Prim::Lt, &[cache, total])
     }
 
     pub(super) fn zero_when_idle(&mut self, reg: Reg, mask: Mask) -> Reg {
@@ -133,12 +227,18 @@ impl Vectoriser<'_> {
         self.totals.push(Total { array, index, sums, is_reached });
     }
 
-    /// Adds the sum of the lanes to one element.
+    /// Adds the sum of the lanes to one element. A NaN is cheaper to find there than in the lanes.
     fn add_lanes(&mut self, mut transfer: Transfer) {
-        for (_, reg) in &mut transfer.leaves {
-            *reg = self.emit.across(*reg, |lanes| Expr::Reduce(Prim::Add, lanes));
+        self.emit.push(Stmt::Write(Write::Add, transfer.clone()));
+        if self.wrote_nan.is_some() {
+            for (_, reg) in &mut transfer.leaves {
+                *reg = self
+                    .emit
+                    .reg(RegType { varying: false, ..self.emit.ty(*reg) }, self.emit.depth());
+            }
+            self.emit.push(Stmt::Load(transfer.clone()));
+            self.watch_for_nan(&transfer);
         }
-        self.emit.push(Stmt::Add(transfer));
     }
 
     pub(super) fn add_totals(&mut self) {
@@ -160,6 +260,7 @@ impl Vectoriser<'_> {
             let floats: Vec<_> = regs.filter(|&reg| self.emit.ty(reg).scalar == ty).collect();
             if let Some(sum) = floats.into_iter().reduce(|a, b| self.emit.prim(Prim::Add, &[a, b]))
             {
+                let sum = self.emit.splat(sum);
                 let is_nan = self.emit.prim(Prim::Ne, &[sum, sum]);
                 let lanes = self.narrowed(transfer.mask, is_nan);
                 self.emit.update(wrote_nan, Prim::Or, lanes);
@@ -175,12 +276,10 @@ impl Vectoriser<'_> {
         let (reg, step_reg) = (self.operand(value), self.reg(step));
         let RegType { scalar, varying } = self.emit.ty(reg);
         let program = &mut self.emit.program;
-        let offset = program.trail_strides[slot.trail];
-        program.trail_strides[slot.trail] +=
-            scalar.bytes().max(4) * if varying { program.lanes } else { 1 };
-        if offset == 0 {
-            self.emit.push(Stmt::Reserve { trail: slot.trail, step: step_reg });
-        }
+        let bytes = scalar.bytes().max(4) * if varying { program.lanes } else { 1 };
+        let offset = program.record_bytes[slot.trail].next_multiple_of(bytes.min(TRAIL_ALIGNMENT));
+        program.record_bytes[slot.trail] = offset + bytes;
+        self.emit.reserve(slot.trail, step_reg);
         self.slots.insert(slot, offset);
         let cell = self.cell(slot, step);
         self.emit.push(Stmt::Save(cell, reg));

@@ -16,6 +16,7 @@ mod span;
 mod vectorise;
 
 pub use program::{
-    Cell, Exit, Expr, FaultSite, Place, Program, Reg, RegType, Stmt, Transfer, Var, Version,
+    Cell, Exit, Expr, FaultSite, Field, Place, Program, Reg, RegType, Stmt, Transfer, Var, Version,
+    Write,
 };
 pub use vectorise::vectorise;

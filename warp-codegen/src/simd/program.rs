@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
 use smallvec::SmallVec;
+use wp_native::scratch::TRAIL_ALIGNMENT;
 
 use crate::ir::{ArrayId, Const, Fault, Param, Prim, Scalar, Signature, Site, Trail, Update};
 
@@ -13,7 +14,7 @@ pub struct Reg(u32);
 entity_impl!(Reg, "r");
 
 /// A variable, for what crosses the end of a branch or an iteration.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Var(u32);
 entity_impl!(Var, "var");
 
@@ -45,12 +46,36 @@ pub struct Program {
     pub regs: PrimaryMap<Reg, RegType>,
     /// The type of each variable.
     pub vars: PrimaryMap<Var, RegType>,
-    /// How many bytes each trail takes for an iteration.
-    pub trail_strides: SecondaryMap<Trail, usize>,
+    /// How many bytes of each trail's record are in use.
+    pub record_bytes: SecondaryMap<Trail, usize>,
     /// The checks that can fail.
     pub faults: Vec<FaultSite>,
     /// The statements. Running off their end is [`Exit::Done`].
     pub body: Vec<Stmt>,
+}
+
+impl Program {
+    /// The distance between the records of a trail, which keeps its vectors aligned.
+    pub fn trail_stride(&self, trail: Trail) -> usize {
+        let bytes = self.record_bytes[trail];
+        bytes.next_multiple_of(bytes.next_power_of_two().min(TRAIL_ALIGNMENT))
+    }
+
+    /// The size of the elements that `transfer` moves.
+    pub fn element_size(&self, transfer: &Transfer) -> usize {
+        self.signature.arrays[transfer.array].element.size
+    }
+
+    /// The leaves of `transfer`.
+    pub fn fields(&self, transfer: &Transfer) -> Vec<Field> {
+        let leaves = &self.signature.arrays[transfer.array].element.leaves;
+        let field = |&(leaf, reg): &(usize, Reg)| Field {
+            offset: leaves[leaf].offset,
+            ty: self.signature.moved_type(transfer.array, leaf),
+            reg,
+        };
+        transfer.leaves.iter().map(field).collect()
+    }
 }
 
 /// A check, and what is needed to describe its failure.
@@ -128,12 +153,14 @@ pub enum Expr {
     Splat(Reg),
     /// `first + lane * stride`.
     Ramp { first: Reg, stride: i64 },
+    /// The first lane.
+    First(Reg),
     /// Whether any lane is true.
     Any(Reg),
     /// Whether every lane is true.
     All(Reg),
-    /// The lanes combined by `Add` or `Max`, in an order that is the same on every run.
-    Reduce(Prim, Reg),
+    /// The greatest lane.
+    Greatest(Reg),
     /// The present value of a variable.
     Get(Var),
     /// What a [`Stmt::Save`] kept.
@@ -146,7 +173,8 @@ pub enum Expr {
 #[derive(Clone, Copy)]
 #[expect(missing_docs, reason = "each variant explains its fields")]
 pub enum Place {
-    /// One element. The values are uniform.
+    /// One element. The values are uniform, except that an add takes the sum of its lanes, in an
+    /// order that is the same on every run.
     One(Reg),
     /// Element `first + lane * stride`.
     Run { first: Reg, stride: i64 },
@@ -167,6 +195,28 @@ pub struct Transfer {
     pub leaves: Vec<(usize, Reg)>,
 }
 
+/// One leaf of a [`Transfer`].
+#[derive(Clone, Copy)]
+pub struct Field {
+    /// The distance in bytes from the start of the element.
+    pub offset: usize,
+    /// The type in which it moves.
+    pub ty: Scalar,
+    /// The register that holds it.
+    pub reg: Reg,
+}
+
+/// How elements are changed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Write {
+    /// They are overwritten.
+    Store,
+    /// They are overwritten, and if this uniform boolean is true they are not worth caching.
+    Stream(Reg),
+    /// They are added to, with plain loads and stores.
+    Add,
+}
+
 /// One step of a program.
 #[expect(missing_docs, reason = "each variant explains its fields")]
 pub enum Stmt {
@@ -176,10 +226,8 @@ pub enum Stmt {
     Set(Var, Reg),
     /// Defines the registers of the transfer.
     Load(Transfer),
-    /// Overwrites elements.
-    Store(Transfer),
-    /// Adds to elements, with plain loads and stores.
-    Add(Transfer),
+    /// Changes elements.
+    Write(Write, Transfer),
     /// Updates the transfer's one leaf by its register, lane after lane, with plain loads and
     /// stores, and defines `old`.
     Atomic { transfer: Transfer, update: Update, expected: Reg, old: Reg },
@@ -199,4 +247,17 @@ pub enum Stmt {
     Print { format: usize, lanes: Option<Reg>, values: Vec<Reg> },
     /// Returns.
     Exit(Exit),
+}
+
+impl Stmt {
+    /// Visits this statement and then every one inside it.
+    pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Stmt)) {
+        visit(self);
+        let blocks = match self {
+            Self::If { branches, .. } => &branches[..],
+            Self::Repeat { body, .. } => std::slice::from_ref(body),
+            _ => &[],
+        };
+        blocks.iter().flatten().for_each(|inner| inner.walk(visit));
+    }
 }

@@ -28,6 +28,8 @@ pub(super) struct Vectoriser<'a> {
     pub ends: Ends,
     /// The values that anything reads.
     pub used: EntitySet<Value>,
+    /// The values that are loaded from a run of elements.
+    pub listed: EntitySet<Value>,
     /// Where each slot lies in its trail's record.
     pub slots: FxHashMap<Slot, usize>,
     pub totals: Vec<Total>,
@@ -67,6 +69,7 @@ pub fn vectorise(
         group: emit.get(next_group),
         ends: Ends::new(&mut emit, start, end),
         used,
+        listed: EntitySet::new(),
         slots: FxHashMap::default(),
         totals: Vec::new(),
         wrote_nan,
@@ -240,6 +243,8 @@ impl<'a> Vectoriser<'a> {
         self.emit.open();
         let (lanes, details) = if depth == 0 || (is_uniform && mask.is_none()) {
             (None, first)
+        } else if is_uniform {
+            (mask, details.iter().map(|&detail| self.operand(detail)).collect())
         } else {
             let holds = self.operand(holds);
             let fails = self.emit.prim(Prim::Not, &[holds]);

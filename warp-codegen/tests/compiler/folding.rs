@@ -2,17 +2,7 @@
 
 use wp_codegen::ir::{Builder, Const, Def, Prim, Scalar, Value};
 
-use crate::{SCALARS, of_floats, primitives};
-
-fn awkward(ty: Scalar, rng: &mut fastrand::Rng) -> Const {
-    let floats = [0.0, -0.0, 1.0, -1.0, 2.0, 0.1, 0.25, 1e-40, 3e38, f64::INFINITY, f64::NAN];
-    let ints = [0, 0, 1, -1, 2, 8, 100, 128, 1 << 31, i64::MIN.into()];
-    if ty.is_float() {
-        Const::float(ty, rng.choice(floats).unwrap())
-    } else {
-        Const::int(ty, rng.choice(ints).unwrap())
-    }
-}
+use crate::{SCALARS, awkward, of_floats, primitives};
 
 fn evaluate(build: &Builder, value: Value, unknowns: &[(Value, Const)]) -> Const {
     match build.values().def(value) {

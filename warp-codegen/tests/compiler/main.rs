@@ -3,11 +3,14 @@
 mod folding;
 mod passes;
 mod targets;
+mod tiers;
 mod verifier;
 
 use std::sync::Arc;
 
-use wp_codegen::ir::{Address, ArrayId, Builder, Element, Function, Scalar, Signature, Value};
+use wp_codegen::ir::{
+    Address, ArrayId, Builder, Const, Element, Function, Scalar, Signature, Value,
+};
 
 /// A function over one axis, with arrays `x` and `y` of `element`.
 fn function(element: &Element, body: impl FnOnce(&mut Builder, Value, [ArrayId; 2])) -> Function {
@@ -77,4 +80,14 @@ fn primitives() -> Vec<(wp_codegen::ir::Prim, Vec<Scalar>)> {
     let candidates =
         all.flat_map(|prim| SCALARS.into_iter().flat_map(operands).map(move |types| (prim, types)));
     candidates.filter(|(prim, types)| prim.result_type(types).is_some()).collect()
+}
+
+fn awkward(ty: Scalar, rng: &mut fastrand::Rng) -> Const {
+    let floats = [0.0, -0.0, 1.0, -1.0, 2.0, 0.1, 0.25, 1e-40, 3e38, f64::INFINITY, f64::NAN];
+    let ints = [0, 0, 1, -1, 2, 8, 100, 128, 1 << 31, i64::MIN.into()];
+    if ty.is_float() {
+        Const::float(ty, rng.choice(floats).unwrap())
+    } else {
+        Const::int(ty, rng.choice(ints).unwrap())
+    }
 }

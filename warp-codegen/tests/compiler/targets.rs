@@ -1,7 +1,6 @@
 //! Every primitive and every shape of memory access compiles for other processors.
 
-use wp_codegen::cpu::CpuKernel;
-use wp_codegen::cranelift::Target;
+use wp_codegen::cpu::{CpuKernel, Target};
 use wp_codegen::ir::{Address, Element, Function, Leaf, Prim, Scalar};
 use wp_codegen::lower::Products;
 use wp_codegen::simd::Version;

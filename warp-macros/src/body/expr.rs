@@ -115,7 +115,8 @@ impl Translation {
 
     pub fn names_witness(&mut self, expr: &mut Expr) -> usize {
         let (span, slot) = (expr.span(), self.tie(expr));
-        self.witness(quote_spanned!(span=> ::wp::__private::names_of(#slot)))
+        // An error is reported on the argument, so that needs tokens with the user's span.
+        self.witness(quote_spanned!(span=> ::wp::__private::names_of(*&(#slot))))
     }
 
     fn type_witness(&mut self, expr: &mut Expr) -> usize {

@@ -1,45 +1,35 @@
 //! Runs a launch on the CPU's cores.
 //!
-//! The threads of a launch are cut into *chunks*, which workers claim in order. Where threads may
-//! add to the same element, the first chunk adds to the array and each other one to a zeroed
-//! *private* copy, and the copies are merged in order afterwards. So no add is atomic, and since
-//! the cut depends only on the launch and the number of workers, neither does the result depend on
-//! which worker ran what.
+//! Workers claim the chunks of a [`Plan`] in order. Where chunks may add to the same element, the
+//! first adds to the array and each other one to a zeroed *private* copy, and the copies are merged
+//! in order afterwards. So no add is atomic, and since the plan depends only on the launch and the
+//! number of workers, neither does the result depend on which worker ran what.
 
+mod plan;
 mod pool;
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
-use wp_codegen::analysis::Sharing;
-use wp_codegen::cpu::{CpuKernel, Inputs, READ_AHEAD, Stop};
-use wp_codegen::cranelift::Target;
+use wp_codegen::analysis::{Reach, Sharing};
+use wp_codegen::cpu::{CpuKernel, Inputs, Stop, Target};
 use wp_codegen::ir::{ArrayId, Function, Signature};
 use wp_codegen::lower::Products;
 use wp_native::scratch;
 
+use self::plan::{Chunks, Plan};
 use self::pool::Pool;
 use crate::executable::{self, Executable, Journal, Outcome};
 use crate::launch::PerArray;
 use crate::memory::Buffer;
 use crate::{Device, Error, Result, builtin};
 
-/// The least work, in additions, that is worth a chunk: about five microseconds.
-const CHUNK_WORK: u64 = 100_000;
-/// More chunks than workers even out threads of unequal cost.
-const CHUNKS_PER_WORKER: usize = 16;
-/// Chunks start on multiples of this, so that they hold whole groups of lanes.
-const GRANULE: usize = 8;
-/// The work of clearing and merging one byte of a private copy.
-const PRIVATE_BYTE_WORK: u64 = 2;
-/// Private copies may always take this much memory, and a quarter of the arrays' size besides.
-const PRIVATE_ALLOWANCE: usize = 8 << 20;
-
 /// A function for the CPU, and what keeps its adds apart.
 pub struct Code {
     pub kernel: CpuKernel,
-    privatised: Vec<ArrayId>,
+    /// The arrays that several threads may add to the same element of.
+    added_to: Vec<(ArrayId, Reach)>,
     /// Whether some adds can be neither left alone nor privatised. One worker beats atomics there.
     is_serial: bool,
 }
@@ -57,22 +47,43 @@ impl<T: Copy> Shared<T> {
     }
 }
 
-/// Chunk `k` of `count` items.
-fn chunk_range(k: usize, chunks: usize, count: usize) -> Range<usize> {
-    let granules = count.div_ceil(GRANULE) as u128;
-    let start = |k: usize| ((granules * k as u128 / chunks as u128) as usize * GRANULE).min(count);
-    start(k)..start(k + 1)
+/// Copies `bytes` from `source`, or else clears them, on every worker if they are many.
+///
+/// # Safety
+///
+/// Both are valid for that many bytes and do not overlap, and nothing else uses `destination`.
+pub unsafe fn fill_bytes(destination: *mut u8, source: Option<*const u8>, bytes: usize) {
+    const PIECE: usize = 256 << 10;
+    let places = Shared((destination, source));
+    // SAFETY: the caller vouches for all the bytes, and each range is filled once.
+    let fill = |range: Range<usize>| unsafe {
+        let (destination, source) = places.get();
+        match (destination.add(range.start), source) {
+            (start, Some(source)) => {
+                start.copy_from_nonoverlapping(source.add(range.start), range.len())
+            }
+            (start, None) => start.write_bytes(0, range.len()),
+        }
+    };
+    match (bytes >= 2 * PIECE).then(Pool::global) {
+        Some(Ok(pool)) => {
+            let chunks = Chunks::new((bytes / PIECE).min(4 * pool.workers()), bytes, 4096);
+            pool.for_each(chunks.count, &|k| fill(chunks.range(k)));
+        }
+        _ => fill(0..bytes),
+    }
 }
 
-/// Runs `chunk` for each number below `chunks`, and returns the failure of the earliest.
+/// Runs `chunk` for each number below `chunks`, dealt into `phases` that run one after another.
+/// Returns the failure of the earliest.
 fn try_each(
     pool: &Pool,
-    chunks: usize,
+    [chunks, phases]: [usize; 2],
     chunk: impl Fn(usize) -> Result<(), Box<Stop>> + Sync,
 ) -> Result<(), Box<Stop>> {
     let (earliest, has_failed) = (Mutex::new(None::<(usize, Box<Stop>)>), AtomicBool::new(false));
     let lock = || earliest.lock().unwrap_or_else(PoisonError::into_inner);
-    pool.for_each(chunks, &|k| {
+    let run = |k| {
         let is_moot = || lock().as_ref().is_some_and(|&(failed, _)| failed < k);
         if !(has_failed.load(Ordering::Relaxed) && is_moot())
             && let Err(stop) = chunk(k)
@@ -83,7 +94,10 @@ fn try_each(
             }
             has_failed.store(true, Ordering::Relaxed);
         }
-    });
+    };
+    for phase in 0..phases {
+        pool.for_each((chunks - phase).div_ceil(phases), &|k| run(k * phases + phase));
+    }
     lock().take().map_or(Ok(()), |(_, stop)| Err(stop))
 }
 
@@ -138,7 +152,9 @@ impl Code {
                 .filter(move |&array| accesses[array].sharing() == sharing)
         };
         Self {
-            privatised: shared(Sharing::AddOnly).collect(),
+            added_to: shared(Sharing::AddOnly)
+                .map(|array| (array, Reach::of(function, array)))
+                .collect(),
             is_serial: shared(Sharing::Mixed).next().is_some(),
             kernel,
         }
@@ -157,35 +173,17 @@ impl Code {
         let work = self.kernel.work.per_thread(inputs.params).saturating_mul(threads as u64);
         // SAFETY: the caller vouches for the inputs.
         unsafe {
-            if work < 3 * CHUNK_WORK || self.is_serial {
+            if work < 3 * self.chunk_work() || self.is_serial {
                 return Ok(self.kernel.run(inputs, 0..threads));
             }
-            self.run_in_chunks(&executable.function.signature, inputs, threads, work)
+            let (signature, pool) = (&executable.function.signature, Pool::global()?);
+            self.run_in_chunks(
+                signature,
+                inputs,
+                pool,
+                self.plan(signature, inputs.params, work, pool.workers()),
+            )
         }
-    }
-
-    fn chunk_count(
-        &self,
-        signature: &Signature,
-        params: &[u64],
-        work: u64,
-        workers: usize,
-        private_bytes: usize,
-    ) -> usize {
-        let chunks = ((work / CHUNK_WORK) as usize).min(workers * CHUNKS_PER_WORKER);
-        if workers == 1 || private_bytes == 0 {
-            return if workers == 1 { 1 } else { chunks };
-        }
-        let used =
-            signature.arrays.iter().filter(|&(array, _)| self.kernel.accesses[array].is_used());
-        let array_bytes: usize =
-            used.map(|(_, array)| array.len(params) * array.element.size).sum();
-        let affordable = ((PRIVATE_ALLOWANCE + array_bytes / 4) / private_bytes).max(1);
-        // A copy for each worker pays while copies cost less than the launch. More only improve
-        // the balance, so they must cost next to nothing.
-        let break_even = (work / (private_bytes as u64 * PRIVATE_BYTE_WORK)) as usize;
-        let worthwhile = break_even.min(workers - 1).max(break_even / 50);
-        chunks.min(1 + affordable.min(worthwhile))
     }
 
     /// # Safety
@@ -195,63 +193,46 @@ impl Code {
         &self,
         signature: &Signature,
         inputs: Inputs,
-        threads: usize,
-        work: u64,
+        pool: &Pool,
+        Plan { chunks, phases, private: privatised, stride }: Plan,
     ) -> Result<Result<(), Box<Stop>>> {
-        let pool = Pool::global()?;
-        // Each chunk's copies lie side by side, each on cache lines of its own.
-        let mut offsets = PerArray::new();
-        let mut stride = 0;
-        for array in self.privatised.iter().map(|&array| &signature.arrays[array]) {
-            offsets.push(stride);
-            stride +=
-                (array.len(inputs.params) * array.element.size + READ_AHEAD).next_multiple_of(128);
-        }
-        let chunks = self.chunk_count(signature, inputs.params, work, pool.workers(), stride);
-        let chunks = chunks.min(threads.div_ceil(GRANULE));
-        let adders = self
-            .privatised
+        let adders = privatised
             .iter()
-            .map(|&array| builtin::add(&signature.arrays[array].element, Device::cpu()));
+            .map(|&(array, _)| builtin::add(&signature.arrays[array].element, Device::cpu()));
         let adders: PerArray<_> = adders.collect::<Result<_>>()?;
-        let private = (stride > 0 && chunks > 1)
-            .then(|| Buffer::allocate(Device::cpu(), (chunks - 1) * stride, false));
+        let private = (stride > 0 && chunks.count > 1)
+            .then(|| Buffer::allocate(Device::cpu(), (chunks.count - 1) * stride, false));
         let private = private.transpose()?;
         let start = Shared(private.as_ref().map(Buffer::on_host).transpose()?);
         let copies = |chunk: usize| Some(start.get()?.wrapping_add(chunk.checked_sub(1)? * stride));
         let inputs = Shared(inputs);
 
-        let mut result = try_each(pool, chunks, |chunk| {
+        let mut result = try_each(pool, [chunks.count, phases], |chunk| {
             let mut arrays = PerArray::from_slice(inputs.get().arrays);
             if let Some(copies) = copies(chunk) {
                 // SAFETY: these `stride` bytes of the buffer belong to this chunk alone.
                 unsafe { copies.write_bytes(0, stride) };
-                for (array, &offset) in self.privatised.iter().zip(&offsets) {
+                for &(array, offset) in &privatised {
                     arrays[array.as_u32() as usize] = copies.wrapping_add(offset);
                 }
             }
             // SAFETY: each copy has the size of its array and the padding of a buffer, chunks have
             // different threads, and the caller vouches for the rest.
             unsafe {
-                self.kernel.run(
-                    Inputs { arrays: &arrays, ..inputs.get() },
-                    chunk_range(chunk, chunks, threads),
-                )
+                self.kernel.run(Inputs { arrays: &arrays, ..inputs.get() }, chunks.range(chunk))
             }
         });
 
-        for ((&array, offset), add) in self.privatised.iter().zip(offsets).zip(adders) {
+        for (&(array, offset), add) in privatised.iter().zip(adders) {
             let executable::Code::Cpu(add) = &add.code else {
                 unreachable!("it was made for the CPU")
             };
             let decl = &signature.arrays[array];
             let len = decl.len(inputs.get().params);
-            let merge_work =
-                (len * decl.element.size * (chunks - 1)) as u64 * PRIVATE_BYTE_WORK / 2;
             let parts =
-                ((merge_work / CHUNK_WORK) as usize).clamp(1, pool.workers() * CHUNKS_PER_WORKER);
+                add.merge_chunks(len, decl.element.size * (chunks.count - 1), pool.workers());
             let merge = |part| {
-                (1..chunks).filter_map(copies).try_for_each(|copies| {
+                (1..chunks.count).filter_map(copies).try_for_each(|copies| {
                     let arrays =
                         [inputs.get().arrays[array.as_u32() as usize], copies.wrapping_add(offset)];
                     let inputs = Inputs {
@@ -260,10 +241,10 @@ impl Code {
                         journal: None,
                     };
                     // SAFETY: both hold `len` elements, and parts have different ones.
-                    unsafe { add.kernel.run(inputs, chunk_range(part, parts, len)) }
+                    unsafe { add.kernel.run(inputs, parts.range(part)) }
                 })
             };
-            result = result.and_then(|()| try_each(pool, parts, merge));
+            result = result.and_then(|()| try_each(pool, [parts.count, 1], merge));
         }
         Ok(result)
     }

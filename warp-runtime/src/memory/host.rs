@@ -127,7 +127,7 @@ impl Allocation {
         };
         if zeroed && is_used {
             // SAFETY: the block has this size, and nothing else refers to it.
-            unsafe { block.base.write_bytes(0, layout.size()) };
+            unsafe { crate::cpu::fill_bytes(block.base.as_ptr(), None, layout.size()) };
         }
         Some(Self(ManuallyDrop::new(block)))
     }

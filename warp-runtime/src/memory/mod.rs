@@ -8,6 +8,7 @@ pub use host::release_kept;
 use wp_codegen::cpu::READ_AHEAD;
 use wp_codegen::ir::{Element, Scalar};
 
+use crate::cpu::fill_bytes;
 use crate::cuda::{self, Gpu};
 use crate::device::Kind;
 use crate::graph::{self, Planned};
@@ -146,7 +147,7 @@ impl Buffer {
         match self.device.0 {
             Kind::Cuda(_) => self.on_gpu()?.clear()?,
             // SAFETY: the buffer has that size, and the caller has it alone.
-            _ => unsafe { self.on_host()?.write_bytes(0, self.bytes) },
+            _ => unsafe { fill_bytes(self.on_host()?, None, self.bytes) },
         }
         Ok(())
     }
@@ -161,7 +162,7 @@ impl Buffer {
         match self.device.0 {
             Kind::Cuda(_) => self.on_gpu()?.copy_from(source.on_gpu()?)?,
             // SAFETY: both have that size, and the caller has this one alone.
-            _ => unsafe { self.on_host()?.copy_from_nonoverlapping(source.on_host()?, self.bytes) },
+            _ => unsafe { fill_bytes(self.on_host()?, Some(source.on_host()?), self.bytes) },
         }
         Ok(())
     }
@@ -206,7 +207,7 @@ impl Buffer {
         unsafe {
             match &mut self.storage {
                 Storage::Host(allocation) => {
-                    allocation.start().copy_from_nonoverlapping(source, self.bytes)
+                    fill_bytes(allocation.start(), Some(source), self.bytes)
                 }
                 Storage::Cuda(allocation) => allocation.upload(source)?,
                 Storage::Planned(_) => unreachable!("an upload replaces a planned buffer"),

@@ -141,7 +141,7 @@ impl Pass {
         let (kernel, params) = (entry.kernel, &entry.params[..]);
         let (signature, device) = (&kernel.adjoint.signature, kernel.recorded.device);
         let (mut taken, mut incoming) = (PerArray::new(), PerArray::new());
-        for (flow, &(_, array)) in entry.flows.iter().zip(&kernel.gradients) {
+        for flow in &entry.flows {
             let mut gradient = match (flow.after, flow.before) {
                 (Some(after), _) => self.finish(after),
                 (None, before) => before.and_then(|before| self.gradients[before].take()),
@@ -149,25 +149,36 @@ impl Pass {
             if let Some(buffer) = gradient.as_mut().filter(|buffer| buffer.device() != device) {
                 *buffer = buffer.to(device)?;
             }
+            taken.push(gradient);
+        }
+        let spans_grid = |array| {
+            signature.arrays[array]
+                .extents(params)
+                .eq(params[..signature.rank].iter().map(|&n| n as usize))
+        };
+        for (k, &(_, array)) in kernel.gradients.iter().enumerate() {
             let (decl, access) = (&signature.arrays[array], kernel.adjoint_accesses[array]);
             let bytes = decl.len(params) * decl.element.size;
-            let spans_grid =
-                || decl.extents(params).eq(params[..signature.rank].iter().map(|&n| n as usize));
-            let is_shared = gradient.as_mut().is_some_and(|buffer| !buffer.is_writable());
-            let (state, new) = match &gradient {
-                Some(buffer) if access.is_written() && is_shared => {
-                    (Incoming::Values, Some(buffer.duplicate()?))
-                }
+            let is_shared = access.is_written()
+                && taken[k].as_mut().is_some_and(|buffer| !buffer.is_writable());
+            let same_as = || {
+                let &(_, source) = kernel.passed_through.iter().find(|pair| pair.0 == array)?;
+                let position = kernel.gradients.iter().position(|pair| pair.1 == source)?;
+                taken[position].clone().filter(|_| spans_grid(array) && spans_grid(source))
+            };
+            let (state, new) = match &taken[k] {
+                Some(buffer) if is_shared => (Incoming::Values, Some(buffer.duplicate()?)),
                 Some(_) => (Incoming::Values, None),
                 None if !access.is_written() => (Incoming::Absent, None),
-                None if access.is_pointwise && spans_grid() => (
+                None if let Some(buffer) = same_as() => (Incoming::Shared, Some(buffer)),
+                None if access.is_pointwise && spans_grid(array) => (
                     Incoming::Uninitialised,
                     Some(Buffer::unwritten(device, bytes, &decl.element, None)?),
                 ),
                 None => (Incoming::Values, Some(Buffer::zeroed(device, bytes)?)),
             };
             incoming.push((array, state));
-            taken.push(new.or(gradient));
+            taken[k] = new.or(taken[k].take());
         }
 
         let arrays: PerArray<_> = entry.kept.iter().chain(&taken).map(Option::as_ref).collect();

@@ -86,7 +86,7 @@ fn check(seed: u64) -> Result<bool> {
     let threads = if !program.is_single && rng.usize(..4) == 0 {
         rng.usize(3000..9000)
     } else {
-        rng.usize(1..70)
+        rng.usize(1..100)
     };
     let (param, links): (_, Vec<_>) =
         (rng.usize(1..=6), (0..threads).map(|_| rng.i32(0..threads as i32)).collect());
@@ -207,7 +207,7 @@ fn check(seed: u64) -> Result<bool> {
         Ok(())
     };
     compare()?;
-    if threads < 70 {
+    if threads < 100 {
         wp_runtime::with_device(Device::debug(), compare)?;
     }
     Ok(true)

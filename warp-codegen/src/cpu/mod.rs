@@ -1,15 +1,19 @@
 //! A function compiled for the CPU, and the loop that runs a range of its threads.
 
+mod target;
+
 use std::ops::Range;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use cranelift_entity::EntityRef;
 use wp_native::scratch::{Journal, Scratch};
 
-use crate::analysis::{Accesses, LaneShapes, Lanes, MAX_SPAN, Speculate, WorkModel};
-use crate::cranelift::{MachineCode, Target};
-use crate::ir::{Const, Function, Op, Site, Storage};
-use crate::lower::{Lowered, Options, Products, lower};
+pub use self::target::Target;
+use self::target::{BackEnd, MachineCode};
+use crate::analysis::{Accesses, Interleaving, MAX_SPAN, WorkModel};
+use crate::ir::{Const, Function, Site, Storage};
+use crate::lower::{Lowered, Products, lower};
 use crate::simd::{Exit, FaultSite, Program, RegType, Version, vectorise};
 use crate::{Error, FaultReport, MAX_RANK, with_deep_stack};
 
@@ -32,12 +36,14 @@ pub enum Stop {
 /// A function ready to run on the CPU. Each version is compiled when it is first needed.
 pub struct CpuKernel {
     lowered: Lowered,
-    target: Target,
-    lanes: usize,
+    back_end: BackEnd,
+    interleaving: Interleaving,
     trails: usize,
     /// The arrays that the launch does not give, and the memory of those that are tables.
     fixed: Vec<(usize, Vec<u64>)>,
-    versions: [OnceLock<Result<Compiled, Error>>; 2],
+    /// The edge version, and the interior one with one, two and four vectors to a group.
+    versions: [OnceLock<Result<Compiled, Error>>; 4],
+    has_run: AtomicBool,
     /// How the function uses its arrays.
     pub accesses: Accesses,
     /// What a thread costs.
@@ -60,28 +66,63 @@ pub struct Inputs<'a> {
     pub journal: Option<&'a Journal>,
 }
 
+/// What generated code is given to run one span.
+#[repr(C)]
+pub(crate) struct Call<'a> {
+    pub params: *const u64,
+    pub arrays: *const *mut u8,
+    pub scratch: *mut Scratch<'a>,
+    /// The threads' indices along the axes before the last.
+    pub row: *const u64,
+    pub start: usize,
+    pub end: usize,
+}
+
 impl CpuKernel {
     /// Prepares an optimised function.
     pub fn new(function: &Function, products: Products, target: Target) -> Self {
-        let lowered = lower(function, Options { products, has_fma: target.has_fma() });
         let accesses = Accesses::of(function);
+        let back_end = target.back_end(function, &accesses);
+        let lowered = lower(function, products, back_end.features());
         let arrays = function.signature.arrays.iter();
         let fixed =
             arrays.filter(|(array, decl)| decl.fixed_len().is_some() && accesses[*array].is_used());
         Self {
             fixed: fixed.map(|(array, decl)| (array.index(), table_words(&decl.storage))).collect(),
-            lanes: choose_lanes(&lowered.function),
+            interleaving: Interleaving::of(&lowered.function, back_end.registers()),
             lowered,
-            target,
+            back_end,
             trails: function.signature.trails.len(),
             versions: Default::default(),
+            has_run: AtomicBool::new(false),
             accesses,
             work: WorkModel::of(function),
         }
     }
 
-    fn program(&self, version: Version) -> Program {
-        vectorise(&self.lowered, &self.accesses, self.lanes, version)
+    /// How many threads run together, at most.
+    pub fn group(&self) -> usize {
+        self.interleaving.vectors * self.width()
+    }
+
+    /// The largest group that leaves little of a row of this `width` to the edge version.
+    #[inline]
+    fn group_for(&self, width: usize) -> usize {
+        let (mut lanes, margin) = (self.group(), self.width());
+        let left_over = |lanes: usize| width.saturating_sub(margin + 1) & (lanes - 1);
+        while self.interleaving.has_margins && left_over(lanes) >= margin.max(width / 16) {
+            lanes /= 2;
+        }
+        lanes
+    }
+
+    /// How many additions one instruction does.
+    pub fn width(&self) -> usize {
+        self.back_end.width()
+    }
+
+    fn program(&self, version: Version, lanes: usize) -> Program {
+        vectorise(&self.lowered, &self.accesses, lanes, version)
     }
 
     fn error(&self, cause: String) -> Error {
@@ -91,19 +132,37 @@ impl CpuKernel {
     /// The assembly text of a version.
     pub fn assembly(&self, version: Version) -> Result<String, Error> {
         with_deep_stack(|| {
-            self.target.assembly(&self.program(version)).map_err(|cause| self.error(cause))
+            self.back_end
+                .assembly(&self.program(version, self.width()))
+                .map_err(|cause| self.error(cause))
         })
     }
 
     #[inline]
-    fn compiled(&self, version: Version) -> Result<&Compiled, Box<Stop>> {
+    fn compiled(&self, version: Version, lanes: usize) -> Result<&Compiled, Box<Stop>> {
         let compile = || {
-            let program = self.program(version);
-            let code = self.target.compile(&program).map_err(|cause| self.error(cause))?;
+            let program = self.program(version, lanes);
+            let code = self.back_end.compile(&program).map_err(|cause| self.error(cause))?;
             Ok(Compiled { code, faults: program.faults })
         };
-        let compiled = self.versions[version as usize].get_or_init(|| with_deep_stack(compile));
+        let slot = usize::from(version == Version::Interior)
+            + (lanes.ilog2() - self.width().ilog2()) as usize;
+        let compiled = self.versions[slot].get_or_init(|| with_deep_stack(compile));
         compiled.as_ref().map_err(|error| Box::new(Stop::Compile(error.clone())))
+    }
+
+    /// Compiles both versions at once, if rows of this `width` are going to need both. An error
+    /// comes again when its version is called.
+    #[cold]
+    fn compile_together(&self, width: usize, lanes: usize) {
+        self.has_run.store(true, Relaxed);
+        if width >= lanes && (self.interleaving.has_margins || !width.is_multiple_of(lanes)) {
+            std::thread::scope(|scope| {
+                _ = std::thread::Builder::new()
+                    .spawn_scoped(scope, || self.compiled(Version::Edge, self.width()).is_ok());
+                _ = self.compiled(Version::Interior, lanes);
+            });
+        }
     }
 
     /// Runs the `threads` of the grid, which are numbered in row-major order.
@@ -129,7 +188,7 @@ impl CpuKernel {
             if let Storage::Local(len) = decls[*array].storage {
                 let (mut memory, words) = (
                     Vec::<u64>::new(),
-                    (len * self.lanes * decls[*array].element.size + READ_AHEAD).div_ceil(8),
+                    (len * self.group() * decls[*array].element.size + READ_AHEAD).div_ceil(8),
                 );
                 memory.try_reserve_exact(words).map_err(|_| Stop::OutOfMemory)?;
                 memory.resize(words, 0);
@@ -150,7 +209,12 @@ impl CpuKernel {
         let (&width, outer) = grid.split_last().unwrap_or((&1, &[]));
         let width = width as usize;
         let scratch = Scratch::new(self.trails, inputs.journal);
-        let mut runner = Runner { kernel: self, inputs, scratch, row: [0; MAX_RANK] };
+        let lanes = self.group_for(width);
+        if !self.has_run.load(Relaxed) {
+            self.compile_together(width, lanes);
+        }
+        let mut runner =
+            Runner { kernel: self, inputs, scratch, lanes, row: [0; MAX_RANK], has_margins: false };
         let mut next = threads.start;
         while next < threads.end {
             let (mut row, start) =
@@ -175,39 +239,39 @@ fn table_words(storage: &Storage) -> Vec<u64> {
     bytes.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)).collect()
 }
 
-/// Two vectors at a time hide latency and halve the cost of uniform work. Gathers gain nothing from
-/// that and run out of registers, and large functions take too long to compile twice over.
-fn choose_lanes(function: &Function) -> usize {
-    const LARGE: usize = 1000;
-    let shapes = LaneShapes::of(function, Speculate::Yes);
-    let gathers =
-        |op: &Op| op.address().is_some_and(|at| shapes.shape(at.indices[0]) == Lanes::Varying);
-    if function.values.count() > LARGE || function.body.any(&gathers) { 4 } else { 8 }
-}
-
 /// A call of [`CpuKernel::run`], whose caller has vouched for the inputs.
 struct Runner<'a> {
     kernel: &'a CpuKernel,
     inputs: Inputs<'a>,
     scratch: Scratch<'a>,
     row: [u64; MAX_RANK],
+    /// The size of a group in the interior version.
+    lanes: usize,
+    /// Whether a whole span has been declined, so that the next ones will be too.
+    has_margins: bool,
+}
+
+impl Drop for Runner<'_> {
+    fn drop(&mut self) {
+        self.kernel.back_end.finish_stores();
+    }
 }
 
 impl Runner<'_> {
-    /// An assumption that fails mostly fails in the first or last group, so those are split off
-    /// first.
+    /// An assumption that fails mostly fails near the ends of a row, so those are split off first.
     fn span(&mut self, start: usize, end: usize) -> Result<(), Box<Stop>> {
-        let lanes = self.kernel.lanes;
-        let whole = end - ((end - start) & (lanes - 1));
-        if whole > start && !self.call(Version::Interior, start, whole)? {
-            let second = start + lanes;
-            let last = (whole - lanes).max(second);
-            for (from, to) in [(start, second), (second, last), (last, whole)] {
-                self.bisect(from, to)?;
-            }
+        let (lanes, margin) = (self.lanes, self.kernel.width());
+        let groups = |from: usize, to: usize| from + (to.saturating_sub(from) & !(lanes - 1));
+        let mut done = groups(start, end);
+        if done > start && (self.has_margins || !self.call(Version::Interior, start, done)?) {
+            self.has_margins = true;
+            let inner = (start + margin).min(end);
+            done = groups(inner, end - 1);
+            self.call(Version::Edge, start, inner)?;
+            self.bisect(inner, done)?;
         }
-        if whole < end {
-            self.call(Version::Edge, whole, end)?;
+        if done < end {
+            self.call(Version::Edge, done, end)?;
         }
         Ok(())
     }
@@ -216,7 +280,7 @@ impl Runner<'_> {
         if start == end || self.call(Version::Interior, start, end)? {
             return Ok(());
         }
-        let middle = start + (((end - start) / 2) & !(self.kernel.lanes - 1));
+        let middle = start + (((end - start) / 2) & !(self.lanes - 1));
         if middle == start {
             return self.call(Version::Edge, start, end).map(drop);
         }
@@ -227,20 +291,14 @@ impl Runner<'_> {
     /// Returns whether the version took the span.
     #[inline]
     fn call(&mut self, version: Version, start: usize, end: usize) -> Result<bool, Box<Stop>> {
-        let compiled = self.kernel.compiled(version)?;
-        let Inputs { params, arrays, .. } = self.inputs;
+        let lanes = if version == Version::Edge { self.kernel.width() } else { self.lanes };
+        let compiled = self.kernel.compiled(version, lanes)?;
+        let (params, arrays) = (self.inputs.params.as_ptr(), self.inputs.arrays.as_ptr());
+        let call =
+            Call { params, arrays, scratch: &mut self.scratch, row: self.row.as_ptr(), start, end };
         // SAFETY: the caller of `run` vouched for the inputs, the span lies in one row of the grid
         // and suits the version, and the code checks each index against its extent.
-        let code = unsafe {
-            (compiled.code.entry)(
-                params.as_ptr(),
-                arrays.as_ptr(),
-                &mut self.scratch,
-                self.row.as_ptr(),
-                start,
-                end,
-            )
-        };
+        let code = unsafe { compiled.code.run(call) };
         match Exit::from_code(code) {
             Exit::Done => Ok(true),
             Exit::Declined => Ok(false),
