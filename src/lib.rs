@@ -14,36 +14,46 @@ macro_rules! never_hidden {
 use never_hidden;
 
 mod array;
+mod derivatives;
 mod graph;
 mod launch;
 mod math;
 pub mod ops;
+pub mod optim;
 mod random;
 mod scalar;
+pub mod sparse;
 mod standard;
+mod state;
 mod tape;
 mod thread;
 mod value;
 mod witness;
 
-pub use array::{Array, ArrayIndex, Numbers};
-pub use graph::{Graph, State, capture};
+pub use array::ops::{Operand, Truth, attention, causal_attention};
+pub use array::{
+    Array, ArrayIndex, Axes, Components, Elements, Here, Index, Numbers, Operation, Positions,
+    Range, ReshapeMut, SliceMut, keepdims,
+};
+pub use derivatives::*;
+pub use graph::{Graph, capture};
 pub use half::{bf16, f16};
 pub use launch::{Launch, launch};
 pub use math::*;
 pub use random::*;
 pub use scalar::special::*;
 pub use scalar::{Float, Integer, Scalar, Signed};
+pub use state::State;
 pub use tape::{Gradients, Tape};
-pub use thread::{detach, tid, tid2, tid3, tid4, with_derivative_of};
+pub use thread::{detach, here, tid, tid2, tid3, tid4, with_derivative_of};
 pub use value::{Argument, Function, Value};
 pub use wp_macros::{State, Value, func, function, kernel};
-pub use wp_runtime::{Device, Error, Inspection, Result, Shape, with_device};
+pub use wp_runtime::{Device, Error, Inspection, LaunchReport, Report, Result, Shape, with_device};
 
 /// The names that most programs use.
 pub mod prelude {
     pub use crate::math::*;
-    pub use crate::{Array, Device, Float, Rng, Scalar, Signed, Tape, Value, bf16, f16};
+    pub use crate::{Array, Device, Float, Rng, Scalar, Signed, Tape, Value, bf16, f16, s};
 }
 
 /// What the macros' output refers to.
@@ -52,9 +62,9 @@ pub mod __private {
     pub use wp_codegen::frontend::{Body, Intrinsic, Names, RecordKind, Type, Witness};
     pub use wp_runtime::{Arguments, KernelCache};
 
-    pub use crate::graph::StateArrays;
     pub use crate::launch::bind;
     pub use crate::ops::dispatch::{Operand, Operands};
+    pub use crate::state::StateArrays;
     pub use crate::value::{Named, record};
     pub use crate::witness::*;
 
@@ -78,4 +88,6 @@ pub mod __private {
 #[doc = include_str!("../docs/kernels.md")]
 #[doc = include_str!("../docs/gradients.md")]
 #[doc = include_str!("../docs/devices.md")]
+#[doc = include_str!("../docs/arrays.md")]
+#[doc = include_str!("../docs/derivatives.md")]
 struct Manual;

@@ -1,6 +1,6 @@
 //! Recording launches, and taking gradients.
 
-use wp_runtime::{Error, RawGradients, RawTape, Result};
+use wp_runtime::{Error, RawGradients, RawTape, Report, Result};
 
 use crate::{Array, Float, Value};
 
@@ -18,8 +18,16 @@ impl Tape {
         Self::default()
     }
 
+    /// An empty tape that waits for each launch, so that its [`report`](Self::report) has their times.
+    pub fn timed() -> Self {
+        Self(RawTape::timed())
+    }
+
     /// Runs `work`, and records the launches that it makes on this thread. A later call continues
     /// the record.
+    ///
+    /// If `work` records on a new tape and goes backward through it, those gradients can be
+    /// differentiated on this one.
     pub fn record<R>(&mut self, work: impl FnOnce() -> Result<R>) -> Result<R> {
         self.0.record(work)
     }
@@ -27,22 +35,35 @@ impl Tape {
     /// The gradients of `loss`, which has one element. The tape is unchanged, so this can be called
     /// again, for the same loss or another.
     pub fn backward<T: Float>(&self, loss: &Array<T>) -> Result<Gradients> {
-        if loss.len() != 1 {
-            let cause = format!(
-                "a loss has one element, not shape {:?}; sum it, or use `backward_with`",
-                loss.shape()
-            );
-            return Err(Error::shape("backward", cause));
-        }
-        let seed = crate::with_device(loss.device(), || Array::full(loss.shape(), T::ONE))?;
-        self.backward_with(loss, &seed)
+        self.backward_with(loss, &unit_seed(loss)?)
     }
 
     /// The gradients of the sum over all elements of `output` times `seed`, which has its shape.
     pub fn backward_with<T: Value>(&self, output: &Array<T>, seed: &Array<T>) -> Result<Gradients> {
         // SAFETY: both hold elements of type `T`.
-        unsafe { self.0.backward(&output.raw, &seed.raw) }.map(Gradients)
+        unsafe {
+            self.0.backward(&output.raw, &seed.contiguous()?.raw, &|| T::describe().element())
+        }
+        .map(Gradients)
     }
+
+    /// Goes backward from `loss`, and lists each launch with its time, the memory kept for it and
+    /// the size of the gradient that it passes on.
+    pub fn report<T: Float>(&self, loss: &Array<T>) -> Result<Report> {
+        // SAFETY: both hold elements of type `T`.
+        unsafe { self.0.report(&loss.raw, &unit_seed(loss)?.raw, &|| T::describe().element()) }
+    }
+}
+
+fn unit_seed<T: Float>(loss: &Array<T>) -> Result<Array<T>> {
+    if loss.len() != 1 {
+        let cause = format!(
+            "a loss has one element, not shape {:?}; sum it, or use `backward_with`",
+            loss.shape()
+        );
+        return Err(Error::shape("backward", cause));
+    }
+    crate::with_device(loss.device(), || Array::full(loss.shape(), T::ONE))
 }
 
 /// The result of a backward pass.

@@ -2,7 +2,7 @@
 
 use wp_codegen::frontend::Intrinsic;
 
-use crate::func;
+use crate::{Here, func};
 
 macro_rules! thread_index {
     ($($name:ident: $rank:literal, $ty:ty, $grid:literal $(, $only:literal)?;)*) => {$(
@@ -15,7 +15,7 @@ macro_rules! thread_index {
         #[intrinsic(Intrinsic::ThreadIndex($rank))]
         #[track_caller]
         pub fn $name() -> $ty {
-            let index = wp_runtime::debug::thread_index::<$rank>();
+            let index = wp_runtime::debug::with_thread_index(|index| <[usize; $rank]>::try_from(index).ok()).flatten();
             index.expect(concat!("`wp::", stringify!($name), "` is called outside a kernel"))$([$only])?
         }
     )*};
@@ -26,6 +26,23 @@ thread_index! {
     tid2: 2, [usize; 2], "[n, m]";
     tid3: 3, [usize; 3], "[n, m, k]";
     tid4: 4, [usize; 4], "[n, m, k, l]";
+}
+
+/// The index of this thread along every axis of its launch, for a kernel that serves every rank:
+/// `y[wp::here()] = x[wp::here()]`.
+///
+/// # Panics
+///
+/// On the host, where there is no such thread.
+#[func]
+#[intrinsic(Intrinsic::ThreadIndices)]
+#[track_caller]
+pub fn here() -> Here {
+    let here = wp_runtime::debug::with_thread_index(|index| Here {
+        indices: std::array::from_fn(|axis| index.get(axis).copied().unwrap_or(0)),
+        rank: index.len(),
+    });
+    here.expect("`wp::here` is called outside a kernel")
 }
 
 /// `value` as a constant: no gradient flows back through it.

@@ -197,6 +197,7 @@ unsafe impl<T: Value> Argument for Array<T> {
 
     #[inline]
     fn push_mut<'a>(&'a mut self, args: &mut Arguments<'a>) {
+        self.own_storage().unwrap_or_else(|error| args.fail(error));
         args.push_array_mut(&mut self.raw);
     }
 }

@@ -2,11 +2,12 @@
 
 use std::ops::{Index, IndexMut};
 
-use wp_runtime::{Error, Result};
+use wp_runtime::{Error, RawArray, Result};
 
 use crate::{Array, Value};
 
-/// The index of an element: a `usize` for an array of rank 1, and `[usize; N]` for one of rank `N`.
+/// The index of an element: a `usize` for an array of rank 1, `[usize; N]` for one of rank `N`, or
+/// [`here()`](crate::here).
 #[diagnostic::on_unimplemented(
     message = "an array cannot be indexed by `{Self}`",
     note = "an index is a `usize`, or `[i, j]` for several axes; convert other integers with `as usize`"
@@ -20,6 +21,7 @@ pub trait ArrayIndex: sealed::Sealed {
 mod sealed {
     pub trait Sealed {}
     impl Sealed for usize {}
+    impl Sealed for super::Here {}
     impl<const N: usize> Sealed for [usize; N] {}
 }
 
@@ -37,9 +39,24 @@ impl<const N: usize> ArrayIndex for [usize; N] {
     }
 }
 
-/// Where the element at `index` lies in row-major order.
+/// What [`here`](crate::here) gives.
+#[derive(Clone, Copy, Debug)]
+pub struct Here {
+    pub(crate) indices: [usize; wp_codegen::MAX_RANK],
+    pub(crate) rank: usize,
+}
+
+impl ArrayIndex for Here {
+    #[inline]
+    fn as_slice(&self) -> &[usize] {
+        &self.indices[..self.rank]
+    }
+}
+
+/// Where the element at `index` lies in the storage.
 #[inline]
-pub fn position(operation: &'static str, index: &[usize], shape: &[usize]) -> Result<usize> {
+pub fn position(operation: &'static str, index: &[usize], array: &RawArray) -> Result<usize> {
+    let shape = array.shape();
     if index.len() != shape.len() || index.iter().zip(shape).any(|(index, extent)| index >= extent)
     {
         let problem =
@@ -49,7 +66,7 @@ pub fn position(operation: &'static str, index: &[usize], shape: &[usize]) -> Re
             format!("index {index:?} {problem} for shape {shape:?}"),
         ));
     }
-    Ok(index.iter().zip(shape).fold(0, |outer, (index, extent)| outer * extent + index))
+    Ok(array.position(index))
 }
 
 #[track_caller]
@@ -68,7 +85,7 @@ impl<T: Value, I: ArrayIndex> Index<I> for Array<T> {
     #[inline]
     #[track_caller]
     fn index(&self, index: I) -> &T {
-        let position = or_panic(position("indexing", index.as_slice(), self.shape()));
+        let position = or_panic(position("indexing", index.as_slice(), &self.raw));
         // SAFETY: the element exists and is a valid `T`, and nothing writes a borrowed array.
         unsafe { &*or_panic(self.raw.host_address()).cast::<T>().add(position) }
     }
@@ -78,7 +95,8 @@ impl<T: Value, I: ArrayIndex> Index<I> for Array<T> {
 impl<T: Value, I: ArrayIndex> IndexMut<I> for Array<T> {
     #[track_caller]
     fn index_mut(&mut self, index: I) -> &mut T {
-        let position = or_panic(position("indexing", index.as_slice(), self.shape()));
+        or_panic(self.own_storage());
+        let position = or_panic(position("indexing", index.as_slice(), &self.raw));
         // SAFETY: the element exists and is a valid `T`, in a buffer that only this array has.
         unsafe { &mut *or_panic(self.raw.host_address_mut()).cast::<T>().add(position) }
     }

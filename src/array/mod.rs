@@ -1,24 +1,33 @@
 //! Arrays of values.
 
 mod atomic;
+mod display;
 mod index;
 mod npy;
+mod operation;
+pub mod ops;
+mod slice;
+mod view;
 
-use std::fmt;
 use std::marker::PhantomData;
 
 pub use atomic::Numbers;
-pub use index::ArrayIndex;
+pub use index::{ArrayIndex, Here};
+pub use operation::Operation;
+pub(crate) use operation::{Identity, only};
+pub use slice::{Index, Positions, Range, SliceMut};
+pub use view::{Axes, Components, ReshapeMut, keepdims};
 use wp_codegen::frontend::Intrinsic;
 use wp_runtime::{Device, Error, RawArray, Result, Shape};
 
-use crate::{Value, func, kernel, launch};
+use crate::{Value, func, here, kernel, launch};
 
-/// An array of any rank from 0 to 8, in row-major order, on some device.
+/// An array of any rank from 0 to 8, on some device.
 ///
-/// Arrays are values. A clone shares its storage until either is written, so it is cheap, and a
-/// write through one never shows in another.
+/// Arrays are values. A clone or a view shares its storage until either is written, so it is cheap,
+/// and a write through one never shows in another.
 #[derive(Clone)]
+#[repr(transparent)]
 pub struct Array<T> {
     pub(crate) raw: RawArray,
     element: PhantomData<T>,
@@ -26,7 +35,7 @@ pub struct Array<T> {
 
 #[kernel]
 fn fill<T: Value>(array: &mut Array<T>, value: T) {
-    array[crate::tid()] = value;
+    array[here()] = value;
 }
 
 #[kernel]
@@ -73,18 +82,52 @@ impl<T: Value> Array<T> {
     /// On the host, if the array is not on the CPU.
     #[intrinsic(Intrinsic::Identity)]
     #[track_caller]
-    pub fn iter(&self) -> std::slice::Iter<'_, T> {
-        // SAFETY: there are that many valid elements, and nothing writes a borrowed array.
-        unsafe {
-            std::slice::from_raw_parts(index::or_panic(self.raw.host_address()).cast(), self.len())
-        }
-        .iter()
+    pub fn iter(&self) -> Elements<'_, T> {
+        let start = index::or_panic(self.raw.host_address()).cast();
+        Elements { array: self, start, numbers: 0..self.len() }
     }
 }
 
+/// The elements of an array, in row-major order.
+#[derive(Clone)]
+pub struct Elements<'a, T> {
+    array: &'a Array<T>,
+    start: *const T,
+    numbers: std::ops::Range<usize>,
+}
+
+impl<'a, T: Value> Elements<'a, T> {
+    #[inline]
+    fn element(&self, number: usize) -> &'a T {
+        // SAFETY: the element lies in the storage and is valid, and nothing writes a borrowed array.
+        unsafe { &*self.start.add(self.array.position_of(number)) }
+    }
+}
+
+impl<'a, T: Value> Iterator for Elements<'a, T> {
+    type Item = &'a T;
+
+    #[inline]
+    fn next(&mut self) -> Option<&'a T> {
+        self.numbers.next().map(|number| self.element(number))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.numbers.size_hint()
+    }
+}
+
+impl<T: Value> DoubleEndedIterator for Elements<'_, T> {
+    fn next_back(&mut self) -> Option<Self::Item> {
+        self.numbers.next_back().map(|number| self.element(number))
+    }
+}
+
+impl<T: Value> ExactSizeIterator for Elements<'_, T> {}
+
 impl<'a, T: Value> IntoIterator for &'a Array<T> {
     type Item = &'a T;
-    type IntoIter = std::slice::Iter<'a, T>;
+    type IntoIter = Elements<'a, T>;
 
     fn into_iter(self) -> Self::IntoIter {
         self.iter()
@@ -100,6 +143,23 @@ impl<T: Value> Array<T> {
         Self { raw, element: PhantomData }
     }
 
+    /// The array that `write` fills. It must overwrite every element, and read none.
+    #[inline]
+    pub(crate) fn computed(
+        shape: impl Into<Shape>,
+        device: Device,
+        write: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<Self> {
+        // SAFETY: the array is handed out only once `write` has filled it with values of `T`.
+        let mut array = unsafe {
+            Self::from_raw(RawArray::unwritten(device, shape.into(), size_of::<T>(), || {
+                T::describe().element()
+            })?)
+        };
+        write(&mut array)?;
+        Ok(array)
+    }
+
     /// An array of zeros, of shape `n` or `[n, m, ..]`.
     pub fn zeros(shape: impl Into<Shape>) -> Result<Self> {
         // SAFETY: zero bytes are a valid value of every number and of `bool`.
@@ -110,9 +170,17 @@ impl<T: Value> Array<T> {
 
     /// An array in which every element is `value`.
     pub fn full(shape: impl Into<Shape>, value: T) -> Result<Self> {
-        let mut array = Self::zeros(shape)?;
-        array.fill(value)?;
-        Ok(array)
+        Self::computed(shape, Device::current()?, |array| array.fill(value))
+    }
+
+    /// Zeros of the same shape, on the same device.
+    pub fn zeros_like(&self) -> Result<Self> {
+        crate::with_device(self.device(), || Self::zeros(self.shape()))
+    }
+
+    /// An array of rank 0 on the same device.
+    pub(crate) fn scalar_beside<U: Value>(&self, value: U) -> Result<Array<U>> {
+        crate::with_device(self.device(), || Array::full([], value))
     }
 
     /// A copy of `values`, of rank 1.
@@ -137,16 +205,16 @@ impl<T: Value> Array<T> {
         Ok(Self { raw: self.raw.to(device)?, ..*self })
     }
 
-    /// The same elements, in the same order, with another shape. Nothing is copied.
-    pub fn reshape(&self, shape: impl Into<Shape>) -> Result<Self> {
-        let mut reshaped = self.clone();
-        reshaped.raw.reshape(shape.into())?;
-        Ok(reshaped)
-    }
-
-    /// Marks the array as an input that gradients can be asked for.
+    /// Marks the array as an input that gradients can be asked for. One that a tape is tracking stays
+    /// connected to its sources.
     #[must_use]
     pub fn requires_grad(mut self) -> Self {
+        // If either fails, the array is marked as it is, and its next use reports the cause.
+        if !self.is_contiguous() {
+            self = self.contiguous().unwrap_or(self);
+        } else if wp_runtime::is_differentiated(&[&self.raw]) {
+            self = operation::Identity.apply(&[&self]).unwrap_or(self);
+        }
         self.raw.require_grad();
         self
     }
@@ -159,6 +227,7 @@ impl<T: Value> Array<T> {
 
     /// Runs `write` on the array as one of rank 1, so that one kernel serves every rank.
     fn flattened(&mut self, write: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        self.own_storage()?;
         let shape = self.raw.reshape(self.len().into())?;
         let result = write(self);
         self.raw.reshape(shape)?;
@@ -178,13 +247,14 @@ impl<T: Value> Array<T> {
 
     /// Sets one element. Unlike `array[index] = value`, this is recorded and works on any device.
     pub fn set(&mut self, index: impl ArrayIndex, value: T) -> Result<()> {
-        let position = index::position("set", index.as_slice(), self.shape())?;
+        self.own_storage()?;
+        let position = index::position("set", index.as_slice(), &self.raw)?;
         self.flattened(|array| launch(1, set(array, position, value)))
     }
 
     /// One element. What the host reads is a constant to a tape.
     pub fn get(&self, index: impl ArrayIndex) -> Result<T> {
-        self.read_one(index::position("get", index.as_slice(), self.shape())?)
+        self.read_one(index::position("get", index.as_slice(), &self.raw)?)
     }
 
     /// The only element.
@@ -195,7 +265,25 @@ impl<T: Value> Array<T> {
                 format!("shape {:?} does not have exactly one element", self.shape()),
             ));
         }
-        self.read_one(0)
+        self.read_one(self.position_of(0))
+    }
+
+    /// Where the element with this number in row-major order lies in the storage.
+    #[inline]
+    fn position_of(&self, mut number: usize) -> usize {
+        if self.is_contiguous() {
+            return number;
+        }
+        let mut index = [0; wp_codegen::MAX_RANK];
+        for (index, extent) in index.iter_mut().zip(self.shape()).rev() {
+            (number, *index) = (number / extent, number % extent);
+        }
+        self.raw.position(&index)
+    }
+
+    /// A contiguous constant with the same elements, for the host to read.
+    fn on_its_own(&self) -> Result<Self> {
+        wp_runtime::suspended(|| self.detach().contiguous())
     }
 
     fn read_one(&self, position: usize) -> Result<T> {
@@ -211,19 +299,9 @@ impl<T: Value> Array<T> {
         values
             .try_reserve_exact(len)
             .map_err(|_| Error::OutOfMemory(format!("a vector of {len} elements")))?;
-        self.raw.read(0, &mut values.spare_capacity_mut()[..len])?;
+        self.on_its_own()?.raw.read(0, &mut values.spare_capacity_mut()[..len])?;
         // SAFETY: `read` has copied that many elements, which are valid values of `T`.
         unsafe { values.set_len(len) };
         Ok(values)
-    }
-}
-
-impl<T: Value + fmt::Debug> fmt::Debug for Array<T> {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        const SHOWN: usize = 16;
-        write!(f, "Array{:?} on {} ", self.shape(), self.device())?;
-        let mut list = f.debug_list();
-        list.entries((0..self.len().min(SHOWN)).map_while(|position| self.read_one(position).ok()));
-        if self.len() > SHOWN { list.finish_non_exhaustive() } else { list.finish() }
     }
 }

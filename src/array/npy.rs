@@ -214,7 +214,8 @@ impl<T: Value> Array<T> {
     /// Writes a `.npy` file that [`Array::load_npy`] and NumPy read.
     pub fn save_npy(&self, path: impl AsRef<Path>) -> Result<()> {
         let failed = in_file(path.as_ref());
-        let (block, host) = (Block::of::<T>().map_err(&failed)?, self.detach().to(Device::cpu())?);
+        let (block, host) =
+            (Block::of::<T>().map_err(&failed)?, self.on_its_own()?.to(Device::cpu())?);
         // SAFETY: the array has that many bytes, and `Block::of` found no padding among them.
         let bytes = unsafe {
             std::slice::from_raw_parts(host.raw.host_address()?, self.len() * size_of::<T>())

@@ -26,7 +26,7 @@ mod sealed {
 }
 
 /// The IR's type for the number `T`.
-fn scalar_type<T: Value>() -> ScalarType {
+pub fn scalar_type<T: Value>() -> ScalarType {
     let Type::Scalar(ty) = T::describe() else { unreachable!("numbers are scalars") };
     ty
 }

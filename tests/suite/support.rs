@@ -134,6 +134,10 @@ macro_rules! has_right_gradient {
         let gradients =
             tape.backward_with(&y, &wp::Array::full(points.len(), 1.0).unwrap()).unwrap();
         let slopes = gradients.wrt(&x).unwrap().to_vec().unwrap();
+        crate::support::assert_forward_mode_agrees(&x, &slopes, |x| {
+            let mut y = crate::support::zeros(x.len());
+            wp::launch(x.len(), apply(&x, &mut y)).map(|()| y)
+        });
         for ((point, value), slope) in points.into_iter().zip(y.to_vec().unwrap()).zip(slopes) {
             crate::support::assert_close(&[value], &[subject(point)], 1e-11);
             let want =
@@ -141,6 +145,37 @@ macro_rules! has_right_gradient {
             crate::support::assert_close(&slope, &want, 1e-7);
         }
     }};
+}
+
+/// Checks the derivative of `f` along a random direction, given the gradient of each element.
+pub fn assert_forward_mode_agrees<const N: usize>(
+    x: &Array<[f64; N]>,
+    slopes: &[[f64; N]],
+    f: impl Fn(Array<[f64; N]>) -> Result<Array<f64>>,
+) {
+    let direction = random(N * x.len(), 7).as_chunks::<N>().0.to_vec();
+    let along =
+        |(slope, direction): (&[f64; N], &[f64; N])| (0..N).map(|k| slope[k] * direction[k]).sum();
+    let (_, got) = wp::jvp(f, x, &array(&direction)).unwrap();
+    assert_close(
+        &got.to_vec().unwrap(),
+        &slopes.iter().zip(&direction).map(along).collect::<Vec<_>>(),
+        1e-9,
+    );
+}
+
+/// An array of `shape` with these elements.
+pub fn shaped<T: Value>(shape: impl Into<wp::Shape>, values: &[T]) -> Array<T> {
+    array(values).reshape(shape).unwrap()
+}
+
+/// Asserts that `got` has this shape and, to six places, these elements.
+#[track_caller]
+pub fn assert_array<T: Scalar, U: Scalar>(got: Result<Array<T>>, shape: &[usize], want: &[U]) {
+    let got = got.unwrap();
+    assert_eq!(got.shape(), shape);
+    let values: Vec<f64> = got.to_vec().unwrap().into_iter().map(Scalar::cast).collect();
+    assert_close(&values, &want.iter().map(|&x| x.cast()).collect::<Vec<_>>(), 1e-6);
 }
 
 /// So many threads make a whole group and a tail on every tier.

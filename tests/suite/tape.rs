@@ -156,8 +156,7 @@ fn data_computed_behind_the_tapes_back_is_refused() {
         .record(|| Ok(std::thread::scope(|scope| scope.spawn(unrecorded).join().unwrap())))
         .unwrap();
     let between = unrecorded();
-    let nested = tape.record(|| record_squares(&mut Tape::new(), &x)).unwrap();
-    for missed in [&elsewhere, &between, &nested] {
+    for missed in [&elsewhere, &between] {
         assert_error(
             record_squares(&mut tape, missed),
             &["sum_of_squares", "`x`", "outside this tape", "detach"],

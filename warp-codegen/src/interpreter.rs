@@ -218,6 +218,15 @@ impl Machine<'_> {
             }
             position = position * extent + index as usize;
         }
+        if let Some(view) = &decl.view {
+            let param = |param: &crate::ir::Param| self.inputs.params[param.index()];
+            let distances = view
+                .strides
+                .iter()
+                .zip(&indices)
+                .map(|(stride, index)| index.wrapping_mul(param(stride)));
+            position = distances.fold(param(&view.offset), u64::wrapping_add) as usize;
+        }
         let layout = decl.element.leaves[leaf];
         match &decl.storage {
             Storage::Table(constants) => _ = self.step(inst, constants[position].into()),

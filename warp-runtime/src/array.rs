@@ -2,18 +2,38 @@
 
 use std::sync::Arc;
 
+use wp_codegen::ir::{Element, Form};
+
 use crate::memory::Buffer;
 use crate::tape::{self, Lineage};
-use crate::{Device, Error, Result, Shape};
+use crate::{Device, Error, Layout, Result, Shape, graph};
 
-/// A contiguous, row-major array. Clones share a buffer, and a write copies a shared one first.
+/// An array, whose *storage* is a whole buffer. Clones and views share a buffer, and a write copies a shared one first.
 ///
 /// Its bytes are always valid elements: they are zeros, copies of the host's, or a kernel's.
 #[derive(Clone)]
 pub struct RawArray {
     pub(crate) buffer: Arc<Buffer>,
     pub(crate) shape: Shape,
+    /// `None` if it is all its storage, in row-major order.
+    pub(crate) view: Option<View>,
     pub(crate) lineage: Lineage,
+}
+
+/// Every element of the layout lies in the storage.
+#[derive(Clone)]
+pub(crate) struct View {
+    pub layout: Layout,
+    /// How many elements the storage has.
+    pub len: usize,
+    /// Whether writes are meant to reach the storage.
+    is_target: bool,
+}
+
+/// How an array lies in its storage, which this does not keep.
+pub(crate) struct Outline {
+    pub shape: Shape,
+    pub view: Option<View>,
 }
 
 fn byte_count(operation: &'static str, shape: &Shape, element_size: usize) -> Result<usize> {
@@ -22,14 +42,40 @@ fn byte_count(operation: &'static str, shape: &Shape, element_size: usize) -> Re
     shape.count(operation)?.checked_mul(element_size).ok_or_else(too_large)
 }
 
+impl std::fmt::Debug for RawArray {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "Array{:?} on {}", self.shape, self.device())
+    }
+}
+
 impl RawArray {
     pub(crate) fn new(buffer: Arc<Buffer>, shape: Shape) -> Self {
-        Self { buffer, shape, lineage: Lineage::default() }
+        Self { buffer, shape, view: None, lineage: Lineage::default() }
     }
 
     /// An array whose bytes are all zero.
     pub fn zeroed(device: Device, shape: Shape, element_size: usize) -> Result<Self> {
         let buffer = Buffer::zeroed(device, byte_count("new array", &shape, element_size)?)?;
+        Ok(Self::new(buffer, shape))
+    }
+
+    /// An array that has yet to be written.
+    ///
+    /// # Safety
+    ///
+    /// Nothing may read an element before it is written. `element` gives their type, of that size.
+    #[inline]
+    pub unsafe fn unwritten(
+        device: Device,
+        shape: Shape,
+        size: usize,
+        element: fn() -> Element,
+    ) -> Result<Self> {
+        let bytes = byte_count("new array", &shape, size)?;
+        let buffer = match device.is_host() && graph::with_capture(|capture| capture.is_none()) {
+            true => Arc::new(Buffer::allocate(device, bytes, false)?),
+            false => Buffer::unwritten(device, bytes, &element(), None)?,
+        };
         Ok(Self::new(buffer, shape))
     }
 
@@ -60,8 +106,98 @@ impl RawArray {
         self.buffer.device()
     }
 
-    /// Changes the extents, and returns the old ones.
+    /// Whether it is all its storage, in row-major order.
+    #[inline]
+    pub fn is_contiguous(&self) -> bool {
+        self.view.is_none()
+    }
+
+    /// Whether it is a view that must become an array of its own before it is written.
+    #[inline]
+    pub fn needs_own_storage(&self) -> bool {
+        self.view.as_ref().is_some_and(|view| !view.is_target)
+    }
+
+    /// Where its elements lie in its storage.
+    #[inline]
+    pub fn layout(&self) -> Layout {
+        self.view.as_ref().map_or_else(|| Layout::of(&self.shape), |view| view.layout.clone())
+    }
+
+    /// Where the element at `index` lies, which must be in range.
+    #[inline]
+    pub fn position(&self, index: &[usize]) -> usize {
+        match &self.view {
+            Some(view) => view.layout.position(index),
+            None => index
+                .iter()
+                .zip(&*self.shape)
+                .fold(0, |outer, (index, extent)| outer * extent + index),
+        }
+    }
+
+    /// How many elements its storage has.
+    #[inline]
+    pub fn storage_len(&self) -> usize {
+        self.view.as_ref().map_or_else(|| self.count(), |view| view.len)
+    }
+
+    #[inline]
+    pub(crate) fn form(&self) -> Form {
+        Form::new(self.shape.len(), self.view.as_ref().map(|view| view.layout.form()))
+    }
+
+    pub(crate) fn outline(&self) -> Outline {
+        Outline { shape: self.shape.clone(), view: self.view.clone() }
+    }
+
+    /// All its storage, along one axis.
+    pub(crate) fn storage(&self) -> Self {
+        Self { shape: self.storage_len().into(), view: None, ..self.clone() }
+    }
+
+    /// Sees its storage through `layout`, for `operation`. If `is_target`, writes reach the storage.
+    ///
+    /// # Panics
+    ///
+    /// If an element would lie outside the storage.
+    #[inline]
+    pub fn set_layout(
+        &mut self,
+        operation: &'static str,
+        layout: Layout,
+        is_target: bool,
+    ) -> Result<()> {
+        let (shape, len) = (layout.shape(), self.storage_len());
+        let is_whole = shape.count(operation)? == len
+            && (len == 0 || (layout.offset == 0 && layout.is_dense()));
+        assert!(is_whole || layout.fits(len), "a view lies in its storage");
+        (self.shape, self.view) = (shape, (!is_whole).then_some(View { layout, len, is_target }));
+        Ok(())
+    }
+
+    /// Sees the bytes of a contiguous array as other elements, with this shape.
+    ///
+    /// # Safety
+    ///
+    /// Those are valid elements of `size` bytes, made of the same type of number as its own.
+    pub unsafe fn regroup(
+        &mut self,
+        operation: &'static str,
+        shape: Shape,
+        size: usize,
+    ) -> Result<()> {
+        assert!(
+            self.is_contiguous() && byte_count(operation, &shape, size)? == self.buffer.bytes()
+        );
+        self.shape = shape;
+        Ok(())
+    }
+
+    /// Changes the extents of a contiguous array, and returns the old ones.
+    #[inline]
     pub fn reshape(&mut self, shape: Shape) -> Result<Shape> {
+        assert!(self.is_contiguous());
         if shape.count("reshape")? != self.count() {
             let cause =
                 format!("shapes {:?} and {shape:?} have different numbers of elements", self.shape);
@@ -72,7 +208,11 @@ impl RawArray {
 
     /// The same array on `device`. To a tape it is a clone.
     pub fn to(&self, device: Device) -> Result<Self> {
-        Ok(Self { buffer: self.buffer.to(device)?, ..self.clone() })
+        let mut moved = Self { buffer: self.buffer.to(device)?, ..self.clone() };
+        if let Some(tangent) = &mut moved.lineage.tangent {
+            tangent.buffer = tangent.buffer.to(device)?;
+        }
+        Ok(moved)
     }
 
     /// Marks the array as an input that gradients can be asked for.
@@ -82,10 +222,10 @@ impl RawArray {
 
     /// The same elements, as a constant.
     pub fn detached(&self) -> Self {
-        Self::new(self.buffer.clone(), self.shape.clone())
+        Self { view: self.view.clone(), ..Self::new(self.buffer.clone(), self.shape.clone()) }
     }
 
-    /// Copies the elements from `start` on into `destination`, whose memory is then initialised.
+    /// Copies its storage from `start` on into `destination`, whose memory is then initialised.
     pub fn read<T: Copy>(
         &self,
         start: usize,
@@ -112,6 +252,12 @@ impl RawArray {
                 format!("{} values do not fill an array of shape {:?}", values.len(), self.shape);
             return Err(Error::shape("copy_from_slice", cause));
         }
+        if self.view.is_some() {
+            let mut own = Self::from_slice(self.device(), values)?;
+            own.shape = self.shape.clone();
+            *self = own;
+            return Ok(());
+        }
         let is_in_place = self.buffer.is_writable() && self.buffer.as_planned().is_none();
         match Arc::get_mut(&mut self.buffer).filter(|_| is_in_place) {
             // SAFETY: the slice has as many elements as the buffer, which is borrowed exclusively.
@@ -122,7 +268,15 @@ impl RawArray {
         Ok(())
     }
 
-    /// The address of the first element, aligned to 64 bytes, for the host to read.
+    /// Copies its storage, if another array or a tape has it too.
+    pub fn unshare(&mut self) -> Result<()> {
+        if !self.buffer.is_writable() {
+            self.buffer = self.buffer.duplicate()?;
+        }
+        Ok(())
+    }
+
+    /// The address of its storage, aligned to 64 bytes, for the host to read.
     #[inline]
     pub fn host_address(&self) -> Result<*const u8> {
         Ok(self.buffer.on_host()?)
@@ -130,9 +284,7 @@ impl RawArray {
 
     /// The same for the host to write, for as long as the array stays borrowed.
     pub fn host_address_mut(&mut self) -> Result<*mut u8> {
-        if !self.buffer.is_writable() {
-            self.buffer = self.buffer.duplicate()?;
-        }
+        self.unshare()?;
         let address = self.buffer.on_host()?;
         if !crate::debug::is_in_kernel() {
             tape::note_host_write(&mut self.lineage);

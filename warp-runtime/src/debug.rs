@@ -14,9 +14,9 @@ thread_local! {
     static THREAD: RefCell<Option<Vec<usize>>> = const { RefCell::new(None) };
 }
 
-/// The index of the running thread, if there is one and its grid has this rank.
-pub fn thread_index<const RANK: usize>() -> Option<[usize; RANK]> {
-    THREAD.with_borrow(|index| index.as_deref()?.try_into().ok())
+/// Calls `act` with the index of the running thread, if there is one.
+pub fn with_thread_index<R>(act: impl FnOnce(&[usize]) -> R) -> Option<R> {
+    THREAD.with_borrow(|index| index.as_deref().map(act))
 }
 
 pub(crate) fn is_in_kernel() -> bool {

@@ -34,6 +34,9 @@ pub enum Error {
     /// A gradient cannot be taken.
     #[error("{0}")]
     Gradient(String),
+    /// A solver stopped before it found an answer.
+    #[error("{0}")]
+    NoConvergence(String),
     /// A device is unavailable or misconfigured.
     #[error("{0}")]
     Device(String),

@@ -1,6 +1,7 @@
 //! The code that a launch would run, as text.
 
 use wp_codegen::cuda::Indexing;
+use wp_codegen::ir::Form;
 use wp_codegen::lower::Products;
 use wp_codegen::simd::Version;
 
@@ -13,24 +14,24 @@ use crate::{Arguments, Device, Error, Kernel, Result};
 #[derive(Clone)]
 pub struct Inspection {
     kernel: Kernel,
-    ranks: Vec<u8>,
+    forms: Vec<Form>,
     functions: Vec<wp_codegen::frontend::Define>,
     /// The arrays to differentiate by.
     tracked: Vec<bool>,
     is_adjoint: bool,
     /// The code for the CPU, for a GPU, and for the device of the arguments.
-    forms: [&'static Executable; 3],
+    codes: [&'static Executable; 3],
 }
 
 impl Inspection {
     /// Compiles `kernel` for `args`, and for a grid of whatever rank its thread index has.
     #[doc(hidden)]
     pub fn new(kernel: Kernel, args: &Arguments) -> Result<Self> {
-        let (mut ranks, device) = (args.ranks.to_vec(), args.device()?);
-        let specialised = match kernel.specialise(&ranks, &args.functions, device) {
+        let (mut forms, device) = (args.forms.to_vec(), args.device()?);
+        let specialised = match kernel.specialise(&forms, &args.functions, device) {
             Err(Error::Compile(wp_codegen::Error::GridRank { needed, .. })) => {
-                ranks[0] = needed as u8;
-                kernel.specialise(&ranks, &args.functions, device)
+                forms[0] = Form::new(needed, None);
+                kernel.specialise(&forms, &args.functions, device)
             }
             other => other,
         }?;
@@ -43,18 +44,18 @@ impl Inspection {
         }
         Self {
             kernel,
-            ranks,
-            functions: args.functions.clone(),
+            forms,
+            functions: args.functions.to_vec(),
             tracked,
             is_adjoint: false,
-            forms: [&specialised.forward; 3],
+            codes: [&specialised.forward; 3],
         }
         .compiled()
     }
 
     fn compiled(self) -> Result<Self> {
         let form = |device| {
-            let kernel = self.kernel.specialise(&self.ranks, &self.functions, device)?;
+            let kernel = self.kernel.specialise(&self.forms, &self.functions, device)?;
             match self.is_adjoint {
                 true => {
                     kernel.differentiated(&self.tracked)?.adjoint_for(&[], Products::Optimistic)
@@ -62,25 +63,25 @@ impl Inspection {
                 false => Ok(&kernel.forward),
             }
         };
-        let forms =
-            [form(Device::cpu())?, form(Device(Kind::Cuda(0)))?, form(self.forms[2].device)?];
-        Ok(Self { forms, ..self })
+        let codes =
+            [form(Device::cpu())?, form(Device(Kind::Cuda(0)))?, form(self.codes[2].device)?];
+        Ok(Self { codes, ..self })
     }
 
     /// The optimised scalar IR.
     pub fn ir(&self) -> String {
-        self.forms[2].function.to_string()
+        self.codes[2].function.to_string()
     }
 
     /// The CPU's vectorised code for the interior of a launch, as assembly text.
     pub fn assembly(&self) -> Result<String> {
-        let Code::Cpu(code) = &self.forms[0].code else { unreachable!("it is for the CPU") };
+        let Code::Cpu(code) = &self.codes[0].code else { unreachable!("it is for the CPU") };
         Ok(code.kernel.assembly(Version::Interior)?)
     }
 
     /// Self-contained CUDA C++, for arrays of under 2^30 elements. This needs no GPU.
     pub fn cuda(&self) -> String {
-        let Code::Cuda(code) = &self.forms[1].code else { unreachable!("it is for a GPU") };
+        let Code::Cuda(code) = &self.codes[1].code else { unreachable!("it is for a GPU") };
         code.kernel.source(Indexing::Narrow)
     }
 
@@ -88,7 +89,7 @@ impl Inspection {
     /// of floats that the kernel reads.
     pub fn adjoint(&self) -> Result<Self> {
         if self.is_adjoint {
-            return Err(Error::Gradient("an adjoint cannot be differentiated again".to_owned()));
+            return Err(Error::Gradient("an adjoint has no adjoint of its own".to_owned()));
         }
         Self { is_adjoint: true, ..self.clone() }.compiled()
     }

@@ -1,7 +1,8 @@
 //! What is compiled for a kernel, and when.
 //!
 //! ```text
-//! kernel ─ types and ranks → Specialised ─ tracked arrays → Differentiated ─ zero gradients → adjoint
+//! kernel ─ types and forms → Specialised ─ tracked arrays → Differentiated ─ zero gradients → adjoint
+//!                                 └─ arrays with tangents → its dual, which is another Specialised
 //! ```
 //!
 //! Each step is taken at the first launch that needs it, and kept for the life of the process.
@@ -11,10 +12,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use wp_codegen::analysis::{Accesses, Suspects};
 use wp_codegen::autodiff::{
-    Derivative, Incoming, LoopState, assume_zeros, differentiate, passed_through,
+    Derivative, Incoming, LoopState, assume_zeros, differentiate, dual, passed_through,
 };
 use wp_codegen::frontend::{Arguments, Define, Type, elaborate};
-use wp_codegen::ir::{ArrayId, Function, Prim};
+use wp_codegen::ir::{ArrayId, Form, Function, Prim};
 use wp_codegen::lower::Products;
 use wp_codegen::passes::{contract, optimise};
 use wp_codegen::{Error as CompileError, with_deep_stack};
@@ -24,13 +25,16 @@ use crate::memo::Memo;
 use crate::{Device, Result};
 
 /// The code of one `#[kernel]` function, for all its generic instances.
-pub struct KernelCache(Memo<Key, Specialised>);
+pub struct KernelCache([Memo<Key, Specialised>; BUCKETS]);
+
+/// A kernel of the library may have hundreds of instances.
+const BUCKETS: usize = 16;
 
 impl KernelCache {
     /// An empty cache.
     #[expect(clippy::new_without_default, reason = "it is only ever a static")]
     pub const fn new() -> Self {
-        Self(Memo::new())
+        Self([const { Memo::new() }; BUCKETS])
     }
 }
 
@@ -51,24 +55,26 @@ pub struct Kernel {
 /// addresses costs only a second compilation.
 struct Key {
     instance: (usize, usize, Device),
-    ranks: Box<[u8]>,
+    forms: Box<[Form]>,
     functions: Box<[Define]>,
 }
 
 impl Kernel {
-    /// `ranks` are those of the grid and then of each array.
+    /// `forms` are those of the grid and then of each array.
     #[inline]
     pub(crate) fn specialise(
         self,
-        ranks: &[u8],
+        forms: &[Form],
         functions: &[Define],
         device: Device,
     ) -> Result<&'static Specialised> {
         let instance = (self.define as usize, self.describe as usize, device);
-        self.cache.0.get_or_make(
+        let hash = rustc_hash::FxBuildHasher
+            .hash_one((instance.0, functions.first().map(|&f| f as usize)));
+        self.cache.0[hash as usize % BUCKETS].get_or_make(
             |key| {
                 key.instance == instance
-                    && key.ranks.iter().eq(ranks)
+                    && key.forms.iter().eq(forms)
                     && key
                         .functions
                         .iter()
@@ -77,8 +83,8 @@ impl Kernel {
             },
             || {
                 Ok((
-                    Key { instance, ranks: ranks.into(), functions: functions.into() },
-                    with_deep_stack(|| self.compile(ranks, functions, device))?,
+                    Key { instance, forms: forms.into(), functions: functions.into() },
+                    with_deep_stack(|| self.compile(forms, functions, device))?,
                 ))
             },
         )
@@ -86,24 +92,15 @@ impl Kernel {
 
     fn compile(
         self,
-        ranks: &[u8],
+        forms: &[Form],
         functions: &[Define],
         device: Device,
     ) -> Result<Specialised, CompileError> {
-        let arguments = Arguments { types: &(self.describe)(), ranks, functions };
+        let arguments = Arguments { types: &(self.describe)(), forms, functions };
         let function = optimise(&elaborate(self.define, arguments)?, &[]);
-        let function = fused(function, Prim::Mul, device)?;
-        let has_floats =
-            function.signature.arrays.values().map(|array| array.element.has_floats()).collect();
-        let forward = Executable::new(function, device, Products::Exact)?;
-        let suspects = Suspects::of(&forward.function, &forward.accesses);
-        Ok(Specialised {
-            forward,
-            has_floats,
-            suspects,
-            cleared: AtomicU64::new(0),
-            derivatives: Memo::new(),
-        })
+        let mut kernel = Specialised::new(fused(function, Prim::Mul, device)?, device)?;
+        kernel.suspects = Suspects::of(&kernel.forward.function, &kernel.forward.accesses);
+        Ok(kernel)
     }
 }
 
@@ -120,9 +117,47 @@ pub(crate) struct Specialised {
     /// The hash of the last parameters for which no race was proved.
     cleared: AtomicU64,
     derivatives: Memo<Box<[bool]>, Differentiated>,
+    /// Each dual, and which arrays have tangents in it.
+    duals: Memo<Box<[bool]>, (Specialised, Vec<usize>)>,
+    /// Why it cannot be differentiated, if it is the dual of a kernel that has no second derivative.
+    refusal: Option<CompileError>,
 }
 
 impl Specialised {
+    /// An optimised function that is not checked for races.
+    pub fn new(function: Function, device: Device) -> Result<Self, CompileError> {
+        Ok(Self {
+            has_floats: function
+                .signature
+                .arrays
+                .values()
+                .map(|array| array.element.has_floats())
+                .collect(),
+            forward: Executable::new(function, device, Products::Exact)?,
+            suspects: None,
+            cleared: AtomicU64::new(0),
+            derivatives: Memo::new(),
+            duals: Memo::new(),
+            refusal: None,
+        })
+    }
+
+    /// The dual for tangents of the arrays that are `tracked` on entry.
+    pub fn dual(&self, tracked: &[bool]) -> Result<&(Self, Vec<usize>)> {
+        let device = self.forward.device;
+        let compile = || {
+            self.refusal.clone().map_or(Ok(()), Err)?;
+            let dual = dual(&self.forward.function, tracked, device.is_host())?;
+            let kernel = Self::new(fused(dual.function, Prim::AbsorbingMul, device)?, device)?;
+            let active = dual.active.iter().map(|array| array.as_u32() as usize).collect();
+            Ok((Self { refusal: dual.first_order_only, ..kernel }, active))
+        };
+        self.duals.get_or_make(
+            |key| **key == *tracked,
+            || Ok((tracked.into(), with_deep_stack(compile)?)),
+        )
+    }
+
     /// Refuses a launch of several threads that is sure to race.
     #[inline]
     pub fn refuse_races(&self, params: &[u64]) -> Result<()> {
@@ -141,6 +176,7 @@ impl Specialised {
         self.derivatives.get_or_make(
             |key| **key == *tracked,
             || {
+                self.refusal.clone().map_or(Ok(()), Err)?;
                 Ok((
                     tracked.into(),
                     with_deep_stack(|| Differentiated::new(&self.forward, tracked))?,

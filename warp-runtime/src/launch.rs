@@ -5,13 +5,13 @@ use std::sync::{Arc, OnceLock};
 use smallvec::SmallVec;
 use wp_codegen::analysis::Access;
 use wp_codegen::frontend::Define;
-use wp_codegen::ir::ArrayId;
+use wp_codegen::ir::{ArrayId, Form};
 
 use crate::executable::{Executable, Inputs, Journal};
 use crate::kernel::Specialised;
 use crate::memory::Buffer;
 use crate::tape::{self, Epoch};
-use crate::{Device, Error, Kernel, RawArray, Result, Shape, graph};
+use crate::{Device, Error, Kernel, RawArray, Result, Shape, graph, tangent};
 
 /// A list with an item for each array of a launch. It allocates only for very many.
 pub(crate) type PerArray<T> = SmallVec<[T; 16]>;
@@ -41,12 +41,14 @@ impl Borrow<'_> {
 
 /// The grid and the arguments of a launch.
 pub struct Arguments<'a> {
-    grid: &'a Shape,
-    /// The rank of the grid, and then of each array.
-    pub(crate) ranks: SmallVec<[u8; 32]>,
+    pub(crate) grid: &'a Shape,
+    /// The form of the grid, and then of each array.
+    pub(crate) forms: SmallVec<[Form; 32]>,
     pub(crate) params: SmallVec<[u64; 64]>,
     pub(crate) arrays: PerArray<Borrow<'a>>,
-    pub(crate) functions: Vec<Define>,
+    pub(crate) functions: SmallVec<[Define; 4]>,
+    /// Why an argument could not be added.
+    failure: Option<Box<Error>>,
     is_left_to_rustc: bool,
 }
 
@@ -56,20 +58,43 @@ impl<'a> Arguments<'a> {
     pub fn new(grid: &'a Shape) -> Self {
         let mut args = Self {
             grid,
-            ranks: SmallVec::new(),
+            forms: SmallVec::new(),
             params: SmallVec::new(),
             arrays: SmallVec::new(),
-            functions: Vec::new(),
+            functions: SmallVec::new(),
+            failure: None,
             is_left_to_rustc: false,
         };
-        args.push_extents(grid);
+        args.forms.push(Form::new(grid.len(), None));
+        grid.iter().for_each(|&extent| args.push_bits(extent as u64));
         args
     }
 
+    /// The same arguments, to add more arrays to. They are for a kernel that is already specialised.
+    pub(crate) fn reborrow(&mut self) -> Arguments<'_> {
+        let mut copy = Arguments::new(self.grid);
+        copy.params.clone_from(&self.params);
+        copy.arrays.extend(self.arrays.iter_mut().map(|array| match array {
+            Borrow::Shared(array) => Borrow::Shared(array),
+            Borrow::Exclusive(array) => Borrow::Exclusive(array),
+        }));
+        copy
+    }
+
     #[inline]
-    fn push_extents(&mut self, extents: &[usize]) {
-        self.ranks.push(extents.len() as u8);
-        extents.iter().for_each(|&extent| self.push_bits(extent as u64));
+    fn push_layout(&mut self, array: &RawArray) {
+        self.forms.push(array.form());
+        array.shape().iter().for_each(|&extent| self.push_bits(extent as u64));
+        if let Some(view) = &array.view {
+            self.params.extend_from_slice(&[view.len as u64, view.layout.offset as u64]);
+            view.layout.axes.iter().for_each(|axis| self.push_bits(axis.stride as u64));
+        }
+    }
+
+    /// Makes the launch fail with `error`, before it does anything.
+    #[cold]
+    pub fn fail(&mut self, error: Error) {
+        self.failure.get_or_insert(Box::new(error));
     }
 
     /// Adds one leaf of a value.
@@ -102,14 +127,14 @@ impl<'a> Arguments<'a> {
     /// Adds an array that is only read.
     #[inline]
     pub fn push_array(&mut self, array: &'a RawArray) {
-        self.push_extents(array.shape());
+        self.push_layout(array);
         self.arrays.push(Borrow::Shared(array));
     }
 
     /// Adds an array that may be written.
     #[inline]
     pub fn push_array_mut(&mut self, array: &'a mut RawArray) {
-        self.push_extents(array.shape());
+        self.push_layout(array);
         self.arrays.push(Borrow::Exclusive(array));
     }
 
@@ -215,9 +240,10 @@ pub(crate) fn access(code: &Executable, k: usize) -> &Access {
 ///
 /// `args` are the arguments that `kernel.describe` lists, in order and of those types.
 pub unsafe fn launch(kernel: Kernel, args: &mut Arguments) -> Result<()> {
+    args.failure.take().map_or(Ok(()), |error| Err(*error))?;
     let has_native = kernel.has_native;
     let (threads, device) = (args.threads()?, args.device()?);
-    let kernel = kernel.specialise(&args.ranks, &args.functions, device)?;
+    let kernel = kernel.specialise(&args.forms, &args.functions, device)?;
     args.check_devices(&kernel.forward)?;
     if threads > 1 {
         kernel.refuse_races(&args.params)?;
@@ -225,13 +251,13 @@ pub unsafe fn launch(kernel: Kernel, args: &mut Arguments) -> Result<()> {
     if device != Device::debug() || !has_native || graph::with_capture(|capture| capture.is_some())
     {
         // SAFETY: the kernel was specialised for these arguments.
-        return unsafe { run_or_record(kernel, args) };
+        return unsafe { dispatch(kernel, args) };
     }
 
     let written = (0..args.arrays.len()).filter(|&k| access(&kernel.forward, k).is_written());
     let earlier: Vec<_> = written.map(|k| (k, args.arrays[k].get().buffer.clone())).collect();
     // SAFETY: as above.
-    let result = unsafe { run_or_record(kernel, args) };
+    let result = unsafe { dispatch(kernel, args) };
     earlier.into_iter().for_each(|(k, buffer)| args.arrays[k].get_mut().buffer = buffer);
     args.is_left_to_rustc = matches!(result, Ok(()) | Err(Error::Fault(_)));
     result
@@ -241,7 +267,22 @@ pub unsafe fn launch(kernel: Kernel, args: &mut Arguments) -> Result<()> {
 ///
 /// `kernel` was specialised for `args`.
 #[inline]
-unsafe fn run_or_record(kernel: &'static Specialised, args: &mut Arguments) -> Result<()> {
+pub(crate) unsafe fn dispatch(kernel: &'static Specialised, args: &mut Arguments) -> Result<()> {
+    let has_tangents = args.arrays.iter().any(|array| array.get().lineage.tangent.is_some());
+    // SAFETY: the caller vouches for the kernel.
+    unsafe {
+        if has_tangents { tangent::launch(kernel, args) } else { run_or_record(kernel, args) }
+    }
+}
+
+/// # Safety
+///
+/// `kernel` was specialised for `args`.
+#[inline]
+pub(crate) unsafe fn run_or_record(
+    kernel: &'static Specialised,
+    args: &mut Arguments,
+) -> Result<()> {
     tape::with_recording(|recording| {
         if let Some(recording) = recording {
             // SAFETY: the caller vouches for the kernel.

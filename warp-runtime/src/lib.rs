@@ -14,9 +14,12 @@ mod graph;
 mod inspect;
 mod kernel;
 mod launch;
+mod layout;
 mod memo;
 mod memory;
+mod product;
 mod shape;
+mod tangent;
 mod tape;
 
 pub use array::RawArray;
@@ -27,5 +30,11 @@ pub use graph::{RawGraph, StateArray, capture};
 pub use inspect::Inspection;
 pub use kernel::{Kernel, KernelCache};
 pub use launch::{Arguments, launch};
+pub use layout::{Axis, Layout};
+pub use product::multiply;
 pub use shape::Shape;
-pub use tape::{RawGradients, RawTape};
+pub use tangent::Session;
+pub use tape::{
+    LaunchReport, RawGradients, RawOperation, RawTape, Report, apply, checkpoint,
+    is_differentiated, note_derived, suspended,
+};

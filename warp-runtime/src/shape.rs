@@ -68,3 +68,12 @@ impl From<&[usize]> for Shape {
         Self(SmallVec::from_slice(extents))
     }
 }
+
+impl FromIterator<usize> for Shape {
+    #[inline]
+    fn from_iter<I: IntoIterator<Item = usize>>(extents: I) -> Self {
+        let mut shape = SmallVec::new();
+        extents.into_iter().for_each(|extent| shape.push(extent));
+        Self(shape)
+    }
+}

@@ -36,7 +36,7 @@ pub struct Access {
     pub atomics: bool,
     /// No two threads touch the same element.
     pub is_owned: bool,
-    /// Every access is to the element at the thread's own indices.
+    /// It is contiguous, and every access is to the element at the thread's own indices.
     pub is_pointwise: bool,
     /// Each thread stores every leaf of its own element and does nothing else. If the array has
     /// the shape of the grid, its earlier contents are of no account.
@@ -107,9 +107,11 @@ impl Accesses {
             let is_own_index =
                 |axis: usize| common[axis].is_some_and(|i| *values.def(i) == Def::Thread(axis));
             let is_stored = |leaf| stored.contains(&(array, leaf));
-            access.is_owned = decl.is_local() || (0..rank).all(is_followed);
-            access.is_pointwise =
-                decl.fixed_len().is_none() && common.len() == rank && (0..rank).all(is_own_index);
+            access.is_owned = decl.is_local() || (!decl.overlaps() && (0..rank).all(is_followed));
+            access.is_pointwise = decl.fixed_len().is_none()
+                && decl.view.is_none()
+                && common.len() == rank
+                && (0..rank).all(is_own_index);
             access.is_replaced = access.is_pointwise
                 && (access.stores && !access.loads && !access.adds && !access.atomics)
                 && (0..decl.element.leaves.len()).all(is_stored);

@@ -27,6 +27,7 @@ impl Reach {
                     .for_each(|(axis, &index)| _ = axis.insert(index));
             }
         });
+        axes.retain(|_| !function.signature.arrays[array].overlaps());
         let formulas = Formulas::of(function);
         let known =
             |axis: FxHashSet<_>| axis.into_iter().map(|index| formulas.get(index)).collect();

@@ -1,4 +1,4 @@
-//! Reverse-mode differentiation.
+//! Differentiation. This is reverse mode, and [`forward`] has the other.
 //!
 //! A value is *active* when it depends on a tracked array. Its *cotangent* is the derivative of
 //! the loss with respect to it. Each active array has a *gradient* array of the same shape. The
@@ -17,6 +17,7 @@
 //! adjoint from the [`rules`], and [`zeros`] specialises it on gradients that start as zero.
 
 mod activity;
+mod forward;
 mod replay;
 mod reverse;
 mod rules;
@@ -27,6 +28,7 @@ use std::sync::Arc;
 
 use cranelift_entity::{EntityRef, SecondaryMap};
 
+pub use forward::{Dual, dual};
 pub use zeros::{Incoming, assume_zeros, passed_through};
 
 use self::trails::KeptResults;
@@ -34,6 +36,9 @@ use crate::Error;
 use crate::analysis::Accesses;
 use crate::ir::{ArrayDecl, ArrayId, Function, Op};
 use crate::passes::{checked, optimise};
+
+const OLD_VALUE_OF_ATOMIC: &str = "the old value of an atomic on a tracked array depends on the order of \
+    the threads, so it has no derivative; pass it through `wp::detach`, or read the array in a later launch";
 
 /// A kernel prepared for recording, and its adjoint.
 ///

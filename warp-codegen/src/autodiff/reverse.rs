@@ -218,10 +218,7 @@ impl<'a> Reverse<'a> {
     ) {
         let Some(gradient) = self.gradient_of(address) else { return };
         if self.cotangents[old].is_some() {
-            return self.refuse(
-                "the old value of an atomic on a tracked array depends on the order of the threads, \
-                 so it has no derivative; pass it through `wp::detach`, or read the array in a later launch",
-            );
+            return self.refuse(super::OLD_VALUE_OF_ATOMIC);
         }
         if update == Update::Combine(Prim::Add) {
             let cotangent = self.copier.build.load(gradient);

@@ -170,8 +170,9 @@ impl CpuKernel {
     /// # Safety
     ///
     /// - `inputs` has every parameter and given array of the signature, and `threads` lie in the grid.
-    /// - Each array that the function uses is valid for reads of the size that its extents give, and
+    /// - Each array that the function uses is valid for reads of the size of its storage, and
     ///   of [`READ_AHEAD`] bytes more; and for writes of that size if the function writes it.
+    /// - Every element of a view lies in its storage, and its strides have its form.
     /// - Until this returns, only generated code touches an array that is written, and nothing else
     ///   touches the journal entries of `threads` if the function writes them.
     pub unsafe fn run(&self, inputs: Inputs, threads: Range<usize>) -> Result<(), Box<Stop>> {

@@ -129,7 +129,7 @@ impl Printer<'_> {
             self.line(format!("{} total{k} = 0;", self.sum_type(total.array, total.leaf)));
         }
         for &(array, _) in &adds.contended {
-            let dims = self.function.signature.arrays[array].dims.iter();
+            let dims = self.function.signature.arrays[array].factors().iter();
             let len: String = dims.map(|dim| format!(" * {dim}")).collect();
             self.line(format!("const u32 {array}_len = {array}_end == 0 ? 0 : 1{len};"));
             self.line(format!(

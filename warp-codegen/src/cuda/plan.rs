@@ -43,7 +43,8 @@ impl Input {
             Def::Param(param) => Some(*param),
             _ => None,
         });
-        let copied = adds.contended.iter().flat_map(|(array, _)| &signature.arrays[*array].dims);
+        let copied =
+            adds.contended.iter().flat_map(|(array, _)| signature.arrays[*array].factors());
         for param in declared.chain(signature.grid()).chain(copied.copied()) {
             is_read[param.index()] = true;
         }
@@ -109,7 +110,11 @@ impl CudaKernel {
         let mut used = arrays.filter(|&(array, _)| self.accesses[array].is_used());
         let is_narrow = threads < NARROW_LIMIT
             && used.all(|(_, array)| {
-                array.extents(params).fold(1, |len, n| len * n.max(1) as u64) < NARROW_LIMIT
+                array
+                    .extents(params)
+                    .fold(1, |len, n| len * n.max(1) as u64)
+                    .max(array.len(params) as u64)
+                    < NARROW_LIMIT
             })
             && self.covered.iter().all(|&(_, axis, extent)| params[axis] <= params[extent.index()]);
         if is_narrow { Indexing::Narrow } else { Indexing::Wide }

@@ -57,6 +57,8 @@ pub enum Intrinsic {
     Rounded(Prim, Scalar),
     /// The thread's index in a grid of this rank: a number for rank 1, and otherwise an array.
     ThreadIndex(usize),
+    /// The thread's index along every axis of its grid, as a tuple.
+    ThreadIndices,
     /// The number of elements of an array.
     Len,
     /// The extent of an array along an axis.

@@ -15,8 +15,8 @@ use super::value::{Place, Root, Val};
 use super::{Define, Names, Type, Witness};
 use crate::Error;
 use crate::ir::{
-    ArrayId, Builder, Const, Fault, Function, ParamDecl, Prim, Scalar, Signature, Site, SiteData,
-    Value,
+    ArrayId, Builder, Const, Fault, Form, Function, ParamDecl, Prim, Scalar, Signature, Site,
+    SiteData, Value,
 };
 
 /// The most operations that a kernel has once its calls are inlined and its loops unrolled.
@@ -31,8 +31,8 @@ const MAX_STEPS: usize = 10 * MAX_VALUES;
 pub struct Arguments<'a> {
     /// The type of each. Every scalar in them is a parameter, and so is every extent of an array.
     pub types: &'a [Type],
-    /// The rank of the grid, and then of each array.
-    pub ranks: &'a [u8],
+    /// The form of the grid, and then of each array.
+    pub forms: &'a [Form],
     /// For each function, one that returns it.
     pub functions: &'a [Define],
 }
@@ -104,7 +104,7 @@ pub fn elaborate(kernel: Define, arguments: Arguments) -> Result<Function, Error
     let Syntax { name, line, ref params, .. } = source.syntax;
     let (mut memory, mut callees) = (Memory::default(), FxHashMap::default());
     loop {
-        let signature = Signature::new(name, arguments.ranks[0].into(), source.file, line);
+        let signature = Signature::new(name, arguments.forms[0].rank(), source.file, line);
         let mut elaborator = Elaborator {
             build: Builder::new(Arc::new(signature)),
             arrays: SecondaryMap::new(),
@@ -118,7 +118,7 @@ pub fn elaborate(kernel: Define, arguments: Arguments) -> Result<Function, Error
             steps: 0,
             sites: FxHashMap::default(),
         };
-        let mut rest = Arguments { ranks: &arguments.ranks[1..], ..arguments };
+        let mut rest = Arguments { forms: &arguments.forms[1..], ..arguments };
         let declare =
             |((name, _), ty): (&(&str, _), _)| elaborator.declare(name, ty, None, &mut rest);
         let args = params.iter().zip(arguments.types).map(declare).collect();
@@ -164,9 +164,9 @@ impl Elaborator {
                 Val::group(record.names, items.collect())
             }
             Type::Array(element) => {
-                let (rank, mut leaves) =
-                    (*rest.ranks.split_off_first().expect("each array has a rank"), 0..);
-                let array = signature.add_array(name, element.element(), rank.into());
+                let (form, mut leaves) =
+                    (*rest.forms.split_off_first().expect("each array has a form"), 0..);
+                let array = signature.add_formed(name, element.element(), form);
                 let element = Val::of_type(element, &mut |_| Val::Leaf(leaves.next().unwrap_or(0)));
                 self.arrays[array] =
                     Some(KernelArray { element, is_writable: is_mutable == Some(true) });

@@ -34,6 +34,12 @@ impl Elaborator {
                 return Ok(Val::group(None, (0..len).map(item).collect::<Flow<_>>()?));
             }
             Intrinsic::ThreadIndex(rank) => return self.thread_index(rank),
+            Intrinsic::ThreadIndices => {
+                return Ok(Val::group(
+                    None,
+                    self.build.thread().into_iter().map(Val::Scalar).collect(),
+                ));
+            }
             Intrinsic::Len => {
                 let (dims, one) = (self.dims(args.remove(0))?, self.build.index(1));
                 dims.into_iter().fold(one, |len, dim| self.build.prim(Prim::Mul, &[len, dim]))

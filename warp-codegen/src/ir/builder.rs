@@ -244,10 +244,16 @@ impl Builder {
         result
     }
 
-    /// What an atomic leaves in place of `old`.
-    pub fn updated(&mut self, update: Update, old: Value, value: Value, expected: Value) -> Value {
-        let replaces = match update {
-            Update::Exchange => return value,
+    /// Whether an atomic leaves `value` in place of `old`, unless it combines the two.
+    pub fn replaces(
+        &mut self,
+        update: Update,
+        old: Value,
+        value: Value,
+        expected: Value,
+    ) -> Option<Value> {
+        Some(match update {
+            Update::Exchange => self.bool(true),
             // A tie has one winner, where the primitive would split its gradient.
             Update::Combine(prim @ (Prim::Min | Prim::Max)) => {
                 let wins = self
@@ -255,10 +261,18 @@ impl Builder {
                 let is_nan = self.prim(Prim::Ne, &[old, old]);
                 self.prim(Prim::Or, &[wins, is_nan])
             }
-            Update::Combine(prim) => return self.prim(prim, &[old, value]),
+            Update::Combine(_) => return None,
             Update::CompareExchange => self.same_bits(old, expected),
-        };
-        self.select(replaces, value, old)
+        })
+    }
+
+    /// What an atomic leaves in place of `old`.
+    pub fn updated(&mut self, update: Update, old: Value, value: Value, expected: Value) -> Value {
+        match (self.replaces(update, old, value, expected), update) {
+            (Some(replaces), _) => self.select(replaces, value, old),
+            (None, Update::Combine(prim)) => self.prim(prim, &[old, value]),
+            (None, _) => unreachable!("only that combines"),
+        }
     }
 
     /// Whether two numbers have the same bits.

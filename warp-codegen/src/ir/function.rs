@@ -6,7 +6,7 @@ use std::sync::Arc;
 use cranelift_entity::{EntityRef, PrimaryMap, entity_impl};
 use smallvec::SmallVec;
 
-use super::{Args, Block, Const, Prim, Scalar};
+use super::{Args, ArrayDecl, Block, Const, Element, Form, Prim, Scalar, Strided};
 
 /// An SSA value.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -108,96 +108,6 @@ pub struct ParamDecl {
     pub ty: Scalar,
 }
 
-/// One scalar of an array element.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Leaf {
-    /// The distance in bytes from the start of the element.
-    pub offset: usize,
-    /// The type.
-    pub ty: Scalar,
-}
-
-/// The memory layout of an array element.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Element {
-    /// The size in bytes, padding included.
-    pub size: usize,
-    /// The scalars, in the order in which their fields were declared.
-    pub leaves: Vec<Leaf>,
-}
-
-impl Element {
-    /// An element that is one scalar.
-    pub fn scalar(ty: Scalar) -> Self {
-        Self { size: ty.bytes(), leaves: vec![Leaf { offset: 0, ty }] }
-    }
-
-    /// Whether any of its scalars can have a gradient.
-    pub fn has_floats(&self) -> bool {
-        self.leaves.iter().any(|leaf| leaf.ty.is_float())
-    }
-}
-
-/// Where an array's memory comes from.
-#[derive(Clone, Debug, Default)]
-pub enum Storage {
-    /// The launch gives it.
-    #[default]
-    Given,
-    /// Each thread has this many scalars of its own, which it writes before it reads them.
-    Local(usize),
-    /// It is these constants.
-    Table(Arc<[Const]>),
-}
-
-/// A contiguous, row-major array. One that is not given has one axis, and no parameter for it.
-#[derive(Clone, Debug)]
-pub struct ArrayDecl {
-    /// The name, for printing and for faults.
-    pub name: String,
-    /// The layout of each element.
-    pub element: Arc<Element>,
-    /// The parameters that hold its extents. A gradient shares those of its array.
-    pub dims: SmallVec<[Param; 4]>,
-    /// Whether it holds cotangents, in which the sign of a zero has no meaning.
-    pub is_gradient: bool,
-    /// Where its memory comes from.
-    pub storage: Storage,
-}
-
-impl ArrayDecl {
-    /// An array of the launch that is not a gradient.
-    pub fn given(name: String, element: Element, dims: SmallVec<[Param; 4]>) -> Self {
-        Self { name, element: Arc::new(element), dims, is_gradient: false, storage: Storage::Given }
-    }
-
-    /// Its number of elements, unless the launch gives it.
-    pub fn fixed_len(&self) -> Option<usize> {
-        match &self.storage {
-            Storage::Given => None,
-            Storage::Local(len) => Some(*len),
-            Storage::Table(constants) => Some(constants.len()),
-        }
-    }
-
-    /// Whether each thread has its own.
-    pub fn is_local(&self) -> bool {
-        matches!(self.storage, Storage::Local(_))
-    }
-
-    /// Its extents in a launch with these parameters.
-    #[inline]
-    pub fn extents(&self, params: &[u64]) -> impl Iterator<Item = usize> {
-        self.dims.iter().map(|dim| params[dim.index()] as usize)
-    }
-
-    /// Its number of elements in a launch with these parameters.
-    #[inline]
-    pub fn len(&self, params: &[u64]) -> usize {
-        self.extents(params).product()
-    }
-}
-
 /// A line of source, and the call through which it was inlined.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct SiteData {
@@ -254,6 +164,21 @@ impl Signature {
         let dim = |axis| ParamDecl { name: format!("{name}.dim{axis}"), ty: Scalar::U64 };
         let dims = (0..rank).map(|axis| self.params.push(dim(axis))).collect();
         self.arrays.push(ArrayDecl::given(name.to_owned(), element, dims))
+    }
+
+    /// The same for any form. A view's extents are followed by its length, offset and strides.
+    pub fn add_formed(&mut self, name: &str, element: Element, form: Form) -> ArrayId {
+        let array = self.add_array(name, element, form.rank());
+        let mut param = |what: String| {
+            self.params.push(ParamDecl { name: format!("{name}.{what}"), ty: Scalar::U64 })
+        };
+        self.arrays[array].view = form.view().map(|view| Strided {
+            len: param("len".to_owned()),
+            offset: param("offset".to_owned()),
+            strides: (0..form.rank()).map(|axis| param(format!("stride{axis}"))).collect(),
+            form: view,
+        });
+        array
     }
 
     /// The type of the values that are loaded from and stored to a leaf.

@@ -15,6 +15,7 @@
 //! Constants, parameters and thread indices belong to no block. Every [`Prim`] is pure and total,
 //! so it may be moved or dropped freely; what can fail is a separate [`Op::Check`].
 
+mod array;
 mod builder;
 mod eval;
 mod fold;
@@ -25,10 +26,11 @@ mod print;
 mod scalar;
 mod verify;
 
+pub use array::{ArrayDecl, Element, Form, Leaf, Storage, Strided, ViewForm};
 pub use builder::{Builder, LoopHead, Mark};
 pub use function::{
-    ArrayDecl, ArrayId, Def, Element, Format, Function, Leaf, Param, ParamDecl, Signature, Site,
-    SiteData, Storage, Trail, Value, Values,
+    ArrayId, Def, Format, Function, Param, ParamDecl, Signature, Site, SiteData, Trail, Value,
+    Values,
 };
 pub use inst::{Address, Block, Carried, Details, Fault, If, Inst, Loop, Op, Order, Slot, Update};
 pub use prim::{Args, MathFn, Prim};

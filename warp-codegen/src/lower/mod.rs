@@ -99,7 +99,18 @@ impl Lower<'_> {
             let holds = self.less(index, extent);
             self.copier.build.check(holds, Fault::Index { array, axis }, [index, extent]);
         }
-        let position = self.copier.build.flat_index(&indices, dims);
+        let build = &mut self.copier.build;
+        let position = match &decl.view {
+            None => build.flat_index(&indices, dims),
+            Some(view) => (0..dims.len()).fold(build.param(view.offset), |position, axis| {
+                let stride = match view.form.last_stride.filter(|_| axis + 1 == dims.len()) {
+                    Some(stride) => build.int(Scalar::U64, stride),
+                    None => build.param(view.strides[axis]),
+                };
+                let distance = build.prim(Prim::Mul, &[indices[axis], stride]);
+                build.prim(Prim::Add, &[position, distance])
+            }),
+        };
         Address { array, indices: [position].into_iter().collect(), leaf }
     }
 

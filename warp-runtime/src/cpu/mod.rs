@@ -5,6 +5,7 @@
 //! in order afterwards. So no add is atomic, and since the plan depends only on the launch and the
 //! number of workers, neither does the result depend on which worker ran what.
 
+mod gemm;
 mod plan;
 mod pool;
 
@@ -18,6 +19,7 @@ use wp_codegen::ir::{ArrayId, Function, Signature};
 use wp_codegen::lower::Products;
 use wp_native::scratch;
 
+pub use self::gemm::multiply;
 use self::plan::{Chunks, Plan};
 use self::pool::Pool;
 use crate::executable::{self, Executable, Journal, Outcome};
@@ -224,7 +226,7 @@ impl Code {
         });
 
         for (&(array, offset), add) in privatised.iter().zip(adders) {
-            let executable::Code::Cpu(add) = &add.code else {
+            let executable::Code::Cpu(add) = &add.forward.code else {
                 unreachable!("it was made for the CPU")
             };
             let decl = &signature.arrays[array];

@@ -3,6 +3,7 @@
 //! Each GPU has one stream, which orders every allocation, copy and launch of every host thread.
 //! Only a transfer or a `synchronize` waits for it, and that is when faults come to light.
 
+mod blas;
 mod cache;
 mod code;
 mod driver;
@@ -14,6 +15,7 @@ mod prints;
 
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
+pub use blas::multiply;
 pub use code::{Code, Prepared};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
 use cudarc::driver::{DriverError, result};
@@ -37,6 +39,7 @@ pub struct Gpu {
     architecture: u32,
     multiprocessors: u64,
     nvrtc: &'static Nvrtc,
+    blas: OnceLock<Option<blas::Blas>>,
     prints: prints::Prints,
     /// Held while work is added to the stream or waited for, so that it knows what has finished.
     ledger: Mutex<Ledger>,
@@ -45,8 +48,13 @@ pub struct Gpu {
 /// Something for a stream to do.
 pub enum Work<'a> {
     Clear(&'a Allocation),
-    Copy { to: &'a Allocation, from: &'a Allocation },
+    Copy {
+        to: &'a Allocation,
+        from: &'a Allocation,
+    },
     Launch(&'a Prepared),
+    /// A call of a library that has been given the stream.
+    Library(&'a dyn Fn()),
 }
 
 impl Gpu {
@@ -98,6 +106,7 @@ impl Gpu {
                     multiprocessors: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?
                         as u64,
                     nvrtc,
+                    blas: OnceLock::new(),
                     prints: prints::Prints::new()?,
                     ledger: Mutex::default(),
                 })
@@ -172,6 +181,10 @@ impl Work<'_> {
                     result::memcpy_dtod_async(to.address, from.address, to.bytes, stream)
                 }
                 Self::Launch(launch) => launch.enqueue(stream, origin),
+                Self::Library(call) => {
+                    call();
+                    Ok(())
+                }
             }
         }
     }

@@ -21,6 +21,8 @@ type Contents = unsafe extern "C" fn(Program, *mut u8) -> c_int;
 pub struct Nvrtc {
     /// Where it was found and its version, which together stand for the code that it generates.
     pub(super) identity: String,
+    pub(super) path: PathBuf,
+    pub(super) major: u32,
     create:
         unsafe extern "C" fn(*mut Program, Text, Text, c_int, *const Text, *const Text) -> c_int,
     compile: unsafe extern "C" fn(Program, c_int, *const Text) -> c_int,
@@ -133,6 +135,8 @@ impl Nvrtc {
             };
             Ok(Self {
                 identity: format!("{} {major}.{minor}", path.display()),
+                path: path.to_owned(),
+                major,
                 create: function(&library, "nvrtcCreateProgram")?,
                 compile: function(&library, "nvrtcCompileProgram")?,
                 destroy: function(&library, "nvrtcDestroyProgram")?,

@@ -227,13 +227,14 @@ pub fn capture<S>(
         capture.work_on(array.device())?;
         expected.push(Expected::of(element, array));
     }
+    Expected::compare(&expected, &arrays(state), "at the start of the capture")?;
     for (element, array) in arrays(state) {
         let (slot, original) = (capture.add_slot(Source::State), Some(array.buffer.clone()));
         let planned = Planned { plan: capture.plan.clone(), slot, reusable: None, original };
         let buffer = Buffer::planned(planned, array.device(), array.buffer.bytes());
         // Before each replay the state is whatever it is, so to the work's tapes it has no past.
         let lineage = array.lineage.without_past();
-        let stand_in = RawArray { buffer, shape: array.shape.clone(), lineage };
+        let stand_in = RawArray { buffer, shape: array.shape.clone(), view: None, lineage };
         originals.push((element, std::mem::replace(array, stand_in)));
     }
 

@@ -27,6 +27,14 @@ impl Expected {
     }
 
     pub fn compare(expected: &[Self], state: &[StateArray], when: &str) -> Result<()> {
+        if let Some(k) = state
+            .iter()
+            .position(|(_, array)| !array.is_contiguous() || array.lineage.live_tangent().is_some())
+        {
+            return Err(Error::Capture(format!(
+                "array {k} of the state is a view or has a tangent {when}; make it `contiguous`, outside `jvp`"
+            )));
+        }
         let mut pairs = expected.iter().zip(state);
         let cause =
             match pairs.position(|(was, (element, array))| *was != Self::of(*element, array)) {
@@ -110,9 +118,7 @@ impl RawGraph {
         for ((_, array), _) in
             state.iter_mut().zip(&self.is_written).filter(|(_, is_written)| **is_written)
         {
-            if !array.buffer.is_writable() {
-                array.buffer = array.buffer.duplicate()?;
-            }
+            array.unshare()?;
         }
 
         let mut built = self.built.lock().unwrap_or_else(PoisonError::into_inner);

@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::{Node, with_recording};
+use crate::tangent::Tangent;
 
 /// A time on a clock that ticks whenever a recording starts or resumes, on any thread. A tape is
 /// known by the epoch of its start.
@@ -61,6 +62,7 @@ pub struct Lineage {
     /// The last epoch at which data from a marked array flowed towards these contents. A tape that
     /// had started by then, and did not record the write, has missed part of the computation.
     pub derived_at: Epoch,
+    pub(crate) tangent: Option<Box<Tangent>>,
 }
 
 impl Lineage {
@@ -97,6 +99,6 @@ impl Lineage {
         if let Some(mark) = &mut self.mark {
             (mark.version, mark.author) = (Serial::next(), mark.identity);
         }
-        (self.recorded, self.derived_at) = (recorded, derived_at);
+        (self.recorded, self.derived_at, self.tangent) = (recorded, derived_at, None);
     }
 }

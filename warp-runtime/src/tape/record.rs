@@ -1,36 +1,20 @@
 //! Going forward: turns launches into entries.
 
-use std::sync::{Arc, OnceLock};
+use std::fmt::Display;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
+use super::entry::{Entry, Flow, Launched};
 use super::inputs::Inputs;
+use super::second::{Action, Replayed};
 use super::{Epoch, Lineage, Node};
 use crate::cuda::{self, Watch};
 use crate::device::Kind;
-use crate::executable::Journal;
 use crate::kernel::{Differentiated, Specialised};
 use crate::launch::{PerArray, access};
 use crate::memory::Buffer;
-use crate::{Arguments, Error, Result};
-
-/// A launch that depends on a tracked array.
-pub(super) struct Entry {
-    pub kernel: &'static Differentiated,
-    pub params: Box<[u64]>,
-    /// For each array of the recorded kernel and each outcome, its buffer if the adjoint reads it.
-    pub kept: Box<[Option<Arc<Buffer>>]>,
-    /// One for each of the kernel's gradients.
-    pub flows: Box<[Flow]>,
-    pub journal: Option<Box<OnceLock<Journal>>>,
-}
-
-/// The nodes that an active array was before and after a launch.
-#[derive(Clone, Copy)]
-pub(super) struct Flow {
-    /// `None` if its earlier contents were constant, or of no account.
-    pub before: Option<Node>,
-    /// `None` if the launch only read it.
-    pub after: Option<Node>,
-}
+use crate::tangent::Session;
+use crate::{Arguments, Device, Error, RawArray, Result};
 
 pub(crate) struct Recording {
     pub(super) id: Epoch,
@@ -43,23 +27,56 @@ pub(crate) struct Recording {
     pub(super) spoiled: Option<String>,
     /// What will tell whether its launches on GPUs have faulted.
     pub(super) watches: Vec<Arc<Watch>>,
+    /// The sessions whose tangents it has recorded.
+    pub(super) sessions: Vec<Arc<Session>>,
+    /// How long each entry took, if it is timed.
+    pub(super) times: Option<Vec<Option<Duration>>>,
+    /// The tapes that are recording inside it now, outermost first.
+    pub(super) nested: Vec<Recording>,
+    /// Its entries as they can be run again, if it is nested.
+    pub(super) replayed: Option<Arc<Vec<Replayed>>>,
+    /// The nodes before this one were there when it was nested.
+    first_node: Node,
 }
 
 /// A tracked array that was computed behind the tape's back.
 pub(super) struct Missed;
 
 impl Recording {
-    pub(super) fn new() -> Self {
-        let id = Epoch::tick();
+    /// An empty recording whose own nodes start at `first_node`.
+    pub(super) fn new(id: Epoch, first_node: Node, is_timed: bool) -> Self {
         Self {
             id,
             resumed: id,
-            nodes: 0,
+            nodes: first_node,
             entries: Vec::new(),
             inputs: Inputs::default(),
             spoiled: None,
             watches: Vec::new(),
+            sessions: Vec::new(),
+            times: is_timed.then(Vec::new),
+            nested: Vec::new(),
+            replayed: None,
+            first_node,
         }
+    }
+
+    /// An empty recording that knows the arrays that this one has met.
+    pub(super) fn sequel(&self, first_node: Node) -> Self {
+        Self {
+            inputs: self.inputs.clone(),
+            resumed: self.resumed,
+            ..Self::new(self.id, first_node, false)
+        }
+    }
+
+    /// Hands back the innermost of the nested tapes.
+    pub(super) fn release_nested(&mut self) -> Option<Self> {
+        let mut tape = self.nested.pop()?;
+        (tape.nodes, tape.watches, tape.sessions) =
+            (self.nodes, self.watches.clone(), self.sessions.clone());
+        tape.spoiled = tape.spoiled.or_else(|| self.spoiled.clone());
+        Some(tape)
     }
 
     pub(super) fn resume(&mut self) {
@@ -70,14 +87,83 @@ impl Recording {
         self.spoiled.get_or_insert_with(|| cause.to_string());
     }
 
-    fn new_node(&mut self) -> Node {
+    pub(super) fn new_node(&mut self) -> Node {
         self.nodes += 1;
         self.nodes - 1
+    }
+
+    /// The time, if this tape or one inside it is timed.
+    #[inline]
+    pub(super) fn start_timing(&self) -> Option<Instant> {
+        std::iter::once(self)
+            .chain(&self.nested)
+            .any(|tape| tape.times.is_some())
+            .then(Instant::now)
+    }
+
+    /// What the nested tapes keep of an entry that is about to run, if there are any.
+    pub(super) fn replayed<'a>(
+        &self,
+        action: impl FnOnce() -> Action,
+        arrays: impl Iterator<Item = (&'a RawArray, Option<Node>)>,
+    ) -> Option<Replayed> {
+        let arrays = arrays.map(|(array, node)| (array.detached(), node));
+        (!self.nested.is_empty()).then(|| Replayed {
+            action: action(),
+            arrays: arrays.collect(),
+            made: Vec::new(),
+        })
+    }
+
+    /// Adds an entry that ran on `device`, here and to the nested tapes.
+    #[inline]
+    pub(super) fn push(
+        &mut self,
+        entry: Entry,
+        replayed: Option<Replayed>,
+        started: Option<Instant>,
+        device: Device,
+    ) {
+        let time = started.map(|started| {
+            device
+                .synchronize()
+                .unwrap_or_else(|error| self.spoil(format!("a recorded launch failed: {error}")));
+            started.elapsed()
+        });
+        for tape in &mut self.nested {
+            tape.entries.push(entry.clone());
+            tape.times.iter_mut().for_each(|times| times.push(time));
+            tape.replayed
+                .iter_mut()
+                .for_each(|steps| Arc::make_mut(steps).extend(replayed.clone()));
+        }
+        self.entries.push(entry);
+        self.times.iter_mut().for_each(|times| times.push(time));
+    }
+
+    pub(super) fn forget_entries_from(&mut self, count: usize) {
+        self.entries.truncate(count);
+        self.times.iter_mut().for_each(|times| times.truncate(count));
     }
 
     /// The node of an array's present contents, unless they are constant.
     #[inline]
     pub(super) fn meet(&mut self, lineage: &Lineage) -> Result<Option<Node>, Missed> {
+        let found = self.find(lineage);
+        if let (Some(mark), Ok(Some(node))) = (&lineage.mark, &found) {
+            let is_recorded = lineage.recorded.is_some_and(|(tape, _)| tape == self.id);
+            for tape in &mut self.nested {
+                match is_recorded && *node >= tape.first_node {
+                    true => tape.inputs.meet(mark, *node),
+                    false => tape.inputs.meet_source(mark, *node),
+                }
+            }
+        }
+        found
+    }
+
+    #[inline]
+    fn find(&mut self, lineage: &Lineage) -> Result<Option<Node>, Missed> {
         if let Some((_, node)) = lineage.recorded.filter(|&(tape, _)| tape == self.id) {
             if let (Some(mark), Some(node)) = (&lineage.mark, node) {
                 self.inputs.meet(mark, node);
@@ -120,7 +206,11 @@ impl Recording {
             let is_met = is_input || access(&kernel.forward, k).is_written();
             before.push(match is_met.then(|| self.meet(&array.get().lineage)) {
                 Some(Ok(node)) if is_input => node,
-                Some(Err(Missed)) if is_input => return Err(missed(kernel, k)),
+                Some(Err(Missed)) if is_input => {
+                    let signature = &kernel.forward.function.signature;
+                    let array = &signature.arrays.as_values_slice()[k].name;
+                    return Err(missed(format!("kernel `{}`: `{array}`", signature.name)));
+                }
                 _ => None,
             });
         }
@@ -134,16 +224,34 @@ impl Recording {
 
         let mut after = PerArray::from_elem(None, before.len());
         let result = match derivative {
-            // SAFETY: the derivative is that of a kernel that was specialised for `args`.
-            Some(derivative) => unsafe { run_recorded(derivative, args) }.map(|mut entry| {
-                let flow = |(array, _): &(wp_codegen::ir::ArrayId, _)| {
-                    let k = array.as_u32() as usize;
-                    after[k] = is_written(k).then(|| self.new_node());
-                    Flow { before: before[k], after: after[k] }
+            Some(derivative) => {
+                let action = || Action::Launch {
+                    kernel,
+                    grid: args.grid.clone(),
+                    params: args.params[..].into(),
                 };
-                entry.flows = derivative.gradients.iter().map(flow).collect();
-                self.entries.push(entry);
-            }),
+                let replayed = self.replayed(
+                    action,
+                    args.arrays.iter().map(|array| array.get()).zip(before.iter().copied()),
+                );
+                let started = self.start_timing();
+                // SAFETY: the derivative is that of a kernel that was specialised for `args`.
+                unsafe { run_recorded(derivative, args) }.map(|mut entry| {
+                    let flow = |(array, _): &(wp_codegen::ir::ArrayId, _)| {
+                        let k = array.as_u32() as usize;
+                        after[k] = is_written(k).then(|| self.new_node());
+                        Flow { before: before[k], after: after[k] }
+                    };
+                    entry.flows = derivative.gradients.iter().map(flow).collect();
+                    let made = after.iter().enumerate().filter_map(|(k, &node)| Some((k, node?)));
+                    self.push(
+                        Entry::Launch(entry),
+                        replayed.map(|it| it.giving(made)),
+                        started,
+                        kernel.forward.device,
+                    );
+                })
+            }
             // SAFETY: the caller vouches for the kernel, which has no logs.
             None => unsafe { args.run(&kernel.forward, &[], None) },
         };
@@ -168,7 +276,7 @@ impl Recording {
 /// # Safety
 ///
 /// `kernel` is a derivative of a kernel that was specialised for `args`.
-unsafe fn run_recorded(kernel: &'static Differentiated, args: &mut Arguments) -> Result<Entry> {
+unsafe fn run_recorded(kernel: &'static Differentiated, args: &mut Arguments) -> Result<Launched> {
     let (threads, code) = (args.threads()?, &kernel.recorded);
     let no_room = || {
         Error::OutOfMemory(format!(
@@ -190,7 +298,7 @@ unsafe fn run_recorded(kernel: &'static Differentiated, args: &mut Arguments) ->
             );
         }
     }
-    let journal: Option<Box<_>> = code.writes_journal.then(Box::default);
+    let journal: Option<Arc<_>> = code.writes_journal.then(Arc::default);
     // SAFETY: the kernel writes only the logs that the adjoint reads, and each of those is new and
     // has an element for every thread.
     unsafe { args.run(code, &kept[args.arrays.len()..], journal.as_deref()) }?;
@@ -199,7 +307,7 @@ unsafe fn run_recorded(kernel: &'static Differentiated, args: &mut Arguments) ->
             .loads
             .then(|| args.arrays[array.as_u32() as usize].get().buffer.clone())
     }));
-    Ok(Entry {
+    Ok(Launched {
         kernel,
         params: args.params[..].into(),
         kept: kept.into(),
@@ -209,12 +317,9 @@ unsafe fn run_recorded(kernel: &'static Differentiated, args: &mut Arguments) ->
 }
 
 #[cold]
-fn missed(kernel: &Specialised, k: usize) -> Error {
-    let signature = &kernel.forward.function.signature;
-    let array = &signature.arrays.as_values_slice()[k].name;
+pub(super) fn missed(array: impl Display) -> Error {
     Error::Gradient(format!(
-        "kernel `{}`: `{array}` was computed from tracked data outside this tape's recording, so its \
-         gradient would be lost; compute it inside `record`, or `detach` it",
-        signature.name
+        "{array} was computed from tracked data outside this tape's recording, so its gradient would \
+         be lost; compute it inside `record`, or `detach` it"
     ))
 }

@@ -190,7 +190,9 @@ fn check(seed: u64) -> Result<bool> {
             }
             let seed_array = io.upload(&seeds[k], &shapes[k])?;
             // SAFETY: all the float arrays have one element type.
-            let gradients = match unsafe { tape.backward(&recorded[k], &seed_array) } {
+            let gradients = match unsafe {
+                tape.backward(&recorded[k], &seed_array, &|| unreachable!("no array is a view"))
+            } {
                 Err(error) if error.to_string().contains("was not computed") => continue,
                 other => other?,
             };

@@ -1,0 +1,417 @@
+//! Reductions over any axes.
+//!
+//! The adjoint of a fold would add to each element from a loop. Most reductions have a gradient that
+//! is a plain function of each element, so they are [`Operation`]s that say so.
+
+use wp_runtime::{Error, Result, Shape};
+
+use super::elementwise::{map1, map1_with, map2, map3};
+use super::fold::Fold;
+use super::{halves_in_single, is_nan};
+use crate::array::operation::only;
+use crate::array::slice::around;
+use crate::{Array, Axes, Float, Function, Operation, Scalar, Value, func, function};
+
+/// `x` as `[outer, len, inner]` with `axes` in the middle, and the shape of its reduction.
+fn arranged<T: Value>(
+    operation: &'static str,
+    x: &Array<T>,
+    axes: Axes,
+) -> Result<(Array<T>, Shape)> {
+    let mut chosen = axes.resolve(operation, x.shape())?;
+    chosen.sort_unstable();
+    let extent = |(axis, &extent): (usize, &usize)| {
+        if chosen.contains(&axis) { axes.are_kept.then_some(1) } else { Some(extent) }
+    };
+    let (shape, first) = (
+        x.shape().iter().enumerate().filter_map(extent).collect(),
+        chosen.first().copied().unwrap_or(0),
+    );
+    let middle = first..first + chosen.len();
+    if chosen.iter().copied().eq(middle.clone()) {
+        return Ok((x.reshape(around(x.shape(), middle))?, shape));
+    }
+    let together = x.changed(operation, |layout| {
+        for (place, &axis) in middle.clone().zip(&chosen) {
+            let moved = layout.axes.remove(axis);
+            layout.axes.insert(place, moved);
+        }
+    })?;
+    Ok((together.reshape(around(together.shape(), middle))?, shape))
+}
+
+/// The sum of the terms along the middle axis, over `divisor`.
+pub(super) fn sum_of<T: Scalar, B: Value>(
+    operands: (&Array<T>, &Array<B>),
+    term: Function<impl Fn(T, B, usize) -> T>,
+    divisor: f64,
+) -> Result<Array<T>> {
+    let fold = Fold { start: T::ZERO, combine: function!(|a: T, b: T| a + b) };
+    fold.run(
+        operands,
+        term,
+        (function!(|sum: T, divisor: f64| sum / T::from_f64(divisor)), divisor),
+    )
+}
+
+/// The sum along the middle axis, over this.
+pub(super) struct Sum(pub f64);
+
+/// An operation that needs only the shape of its input.
+struct Shaped<O>(O, [usize; 3]);
+
+impl Sum {
+    pub fn of<T: Scalar>(self, x: &Array<T>) -> Result<Array<T>> {
+        Shaped(self, [0, 1, 2].map(|axis| x.dim(axis))).apply(&[x])
+    }
+}
+
+impl<T: Scalar> Operation<T> for Shaped<Sum> {
+    const NAME: &'static str = "sum";
+    const HAS_SECOND_DERIVATIVE: bool = true;
+
+    fn forward(&self, inputs: &[&Array<T>], _: &mut Vec<Array<T>>) -> Result<Array<T>> {
+        sum_of((inputs[0], inputs[0]), function!(|x: T, _: T, _: usize| x), self.0.0)
+    }
+
+    fn backward(
+        &self,
+        _: &[Array<T>],
+        seed: &Array<T>,
+        _: &[bool],
+    ) -> Result<Vec<Option<Array<T>>>> {
+        let share = function!(|seed: T, divisor: T| seed / divisor);
+        Ok(vec![Some(map1_with("sum", &seed.broadcast_to(self.1)?, T::from_f64(self.0.0), share)?)])
+    }
+
+    fn tangent(
+        &self,
+        _: &[&Array<T>],
+        _: &Array<T>,
+        tangents: &[Option<Array<T>>],
+    ) -> Result<Array<T>> {
+        Sum(self.0.0).of(only(tangents))
+    }
+}
+
+/// Whether `a` is further than `b` towards the greatest, or else the least. A NaN is furthest.
+#[func]
+fn beats<const GREATEST: bool, T: Scalar>(a: T, b: T) -> bool {
+    is_nan(a) | if GREATEST { a > b } else { a < b }
+}
+
+#[func]
+fn ties<T: Scalar>(x: T, extreme: T) -> bool {
+    is_nan(x) | (x == extreme)
+}
+
+/// What every number ties with or beats.
+fn weakest<const GREATEST: bool, T: Scalar>() -> T {
+    T::from_f64(if GREATEST { f64::NEG_INFINITY } else { f64::INFINITY })
+}
+
+pub(super) fn extreme<const GREATEST: bool, T: Scalar>(x: &Array<T>) -> Result<Array<T>> {
+    let fold = Fold {
+        start: weakest::<GREATEST, T>(),
+        combine: function!(|a: T, b: T| if beats::<GREATEST, T>(a, b) { a } else { b }),
+    };
+    fold.run(
+        (x, x),
+        function!(|x: T, _: T, _: usize| x),
+        (function!(|total: T, _: f64| total), 0.0),
+    )
+}
+
+/// The greatest or the least along the middle axis. Elements that tie share its gradient.
+struct Extreme<const GREATEST: bool>;
+
+/// The weight of each element that ties with the extreme.
+fn shares<T: Scalar>(x: &Array<T>, extreme: &Array<T>) -> Result<Array<T>> {
+    let fold = Fold { start: 0, combine: function!(|a: u32, b: u32| a + b) };
+    let count = function!(|x: T, extreme: T, _: usize| ties(x, extreme) as u32);
+    fold.run(
+        (x, &extreme.broadcast_to(x.shape())?),
+        count,
+        (function!(|count: u32, _: f64| T::from_f64(1.0 / count as f64)), 0.0),
+    )
+}
+
+impl<const GREATEST: bool, T: Scalar> Operation<T> for Extreme<GREATEST> {
+    const NAME: &'static str = if GREATEST { "max" } else { "min" };
+    const HAS_SECOND_DERIVATIVE: bool = true;
+
+    fn forward(&self, inputs: &[&Array<T>], saved: &mut Vec<Array<T>>) -> Result<Array<T>> {
+        let output = extreme::<GREATEST, T>(inputs[0])?;
+        saved.extend([inputs[0].clone(), output.clone()]);
+        Ok(output)
+    }
+
+    fn backward(
+        &self,
+        saved: &[Array<T>],
+        seed: &Array<T>,
+        _: &[bool],
+    ) -> Result<Vec<Option<Array<T>>>> {
+        let share = shares(&saved[0], &saved[1])?.mul(seed)?;
+        Ok(vec![Some(where_tied(&saved[0], &saved[1], &share)?)])
+    }
+
+    fn tangent(
+        &self,
+        inputs: &[&Array<T>],
+        output: &Array<T>,
+        tangents: &[Option<Array<T>>],
+    ) -> Result<Array<T>> {
+        let (x, output) = (inputs[0].detach(), output.detach());
+        Sum(1.0).of(&where_tied(&x, &output, only(tangents))?)?.mul(shares(&x, &output)?)
+    }
+}
+
+fn where_tied<T: Scalar>(x: &Array<T>, extreme: &Array<T>, values: &Array<T>) -> Result<Array<T>> {
+    map3(
+        "max",
+        x,
+        extreme,
+        values,
+        function!(|x: T, extreme: T, value: T| if ties(x, extreme) { value } else { T::ZERO }),
+    )
+}
+
+/// The sum of the squared distances from the mean along the middle axis, over this.
+struct Variance(f64);
+
+impl<T: Float> Operation<T> for Variance {
+    const NAME: &'static str = "var";
+    const HAS_SECOND_DERIVATIVE: bool = true;
+
+    fn forward(&self, inputs: &[&Array<T>], saved: &mut Vec<Array<T>>) -> Result<Array<T>> {
+        let x = inputs[0];
+        saved.extend([x.clone(), Sum(x.dim(1) as f64).of(x)?]);
+        sum_of(
+            (x, &saved[1].broadcast_to(x.shape())?),
+            function!(|x: T, mean: T, _: usize| (x - mean) * (x - mean)),
+            self.0,
+        )
+    }
+
+    fn backward(
+        &self,
+        saved: &[Array<T>],
+        seed: &Array<T>,
+        _: &[bool],
+    ) -> Result<Vec<Option<Array<T>>>> {
+        let scale = seed.mul(T::from_f64(2.0 / self.0))?;
+        Ok(vec![Some(map3(
+            "var",
+            &saved[0],
+            &saved[1],
+            &scale,
+            function!(|x: T, mean: T, scale: T| (x - mean) * scale),
+        )?)])
+    }
+
+    fn tangent(
+        &self,
+        inputs: &[&Array<T>],
+        _: &Array<T>,
+        tangents: &[Option<Array<T>>],
+    ) -> Result<Array<T>> {
+        let x = inputs[0];
+        Sum(0.5 * self.0).of(&map2(
+            "var",
+            x,
+            &Sum(x.dim(1) as f64).of(x)?,
+            function!(|x: T, mean: T| x - mean),
+        )?
+        .mul(only(tangents))?)
+    }
+}
+
+impl<T: Value> Array<T> {
+    fn reduced<U: Value>(
+        &self,
+        operation: &'static str,
+        axes: Axes,
+        reduce: impl FnOnce(&Self) -> Result<Array<U>>,
+    ) -> Result<Array<U>> {
+        let (x, shape) = arranged(operation, self, axes)?;
+        reduce(&x)?.into_shape(shape)
+    }
+
+    /// The same for a reduction that no elements have.
+    fn chosen<U: Value>(
+        &self,
+        operation: &'static str,
+        axes: Axes,
+        choose: impl FnOnce(&Self) -> Result<Array<U>>,
+    ) -> Result<Array<U>> {
+        self.reduced(operation, axes, |x| match x.dim(1) {
+            0 => Err(Error::shape(
+                operation,
+                format!("shape {:?} has no elements along those axes", self.shape()),
+            )),
+            _ => choose(x),
+        })
+    }
+}
+
+/// Defines each reduction over all axes from that over some.
+macro_rules! over_all {
+    ($($name:ident($($arg:ident: $ty:ty)?) -> $result:ty = $over:ident;)*) => {$(
+        #[doc = concat!("[`", stringify!($over), "`](Self::", stringify!($over), ") over all axes, as an array of rank 0.")]
+        pub fn $name(&self $(, $arg: $ty)?) -> Result<Array<$result>> {
+            self.$over(.. $(, $arg)?)
+        }
+    )*};
+}
+
+impl<T: Scalar> Array<T> {
+    over_all! {
+        sum() -> T = sum_over;
+        prod() -> T = prod_over;
+        min() -> T = min_over;
+        max() -> T = max_over;
+        argmin() -> usize = argmin_over;
+        argmax() -> usize = argmax_over;
+    }
+
+    /// The sum over `axes`. Integers wrap in their own type, and halves are summed in `f32`.
+    pub fn sum_over(&self, axes: impl Into<Axes>) -> Result<Self> {
+        self.summed("sum", axes.into(), false)
+    }
+
+    fn summed(&self, operation: &'static str, axes: Axes, is_mean: bool) -> Result<Self> {
+        halves_in_single!(self, |x| x.summed(operation, axes, is_mean));
+        self.reduced(operation, axes, |x| Sum(if is_mean { x.dim(1) as f64 } else { 1.0 }).of(x))
+    }
+
+    /// The product over `axes`.
+    pub fn prod_over(&self, axes: impl Into<Axes>) -> Result<Self> {
+        let axes = axes.into();
+        halves_in_single!(self, |x| x.prod_over(axes));
+        let fold = Fold { start: T::ONE, combine: function!(|a: T, b: T| a * b) };
+        self.reduced("prod", axes, |x| {
+            fold.run(
+                (x, x),
+                function!(|x: T, _: T, _: usize| x),
+                (function!(|total: T, _: f64| total), 0.0),
+            )
+        })
+    }
+
+    /// The least element over `axes`, or NaN if any is. Elements that tie share the gradient.
+    pub fn min_over(&self, axes: impl Into<Axes>) -> Result<Self> {
+        self.chosen("min", axes.into(), |x| Extreme::<false>.apply(&[x]))
+    }
+
+    /// The greatest element over `axes`, likewise.
+    pub fn max_over(&self, axes: impl Into<Axes>) -> Result<Self> {
+        self.chosen("max", axes.into(), |x| Extreme::<true>.apply(&[x]))
+    }
+
+    /// The position of the first least element or NaN, counted in row-major order over `axes`.
+    pub fn argmin_over(&self, axes: impl Into<Axes>) -> Result<Array<usize>> {
+        self.detach().chosen("argmin", axes.into(), Self::position_of_extreme::<false>)
+    }
+
+    /// The position of the first greatest element or NaN, likewise.
+    pub fn argmax_over(&self, axes: impl Into<Axes>) -> Result<Array<usize>> {
+        self.detach().chosen("argmax", axes.into(), Self::position_of_extreme::<true>)
+    }
+
+    fn position_of_extreme<const GREATEST: bool>(&self) -> Result<Array<usize>> {
+        let combine = function!(|a: (T, usize), b: (T, usize)| {
+            let (wins, loses) = (beats::<GREATEST, T>(a.0, b.0), beats::<GREATEST, T>(b.0, a.0));
+            if (wins & !loses) | (!(wins ^ loses) & (a.1 < b.1)) { a } else { b }
+        });
+        let fold = Fold { start: (weakest::<GREATEST, T>(), usize::MAX), combine };
+        fold.run(
+            (self, self),
+            function!(|x: T, _: T, position: usize| (x, position)),
+            (function!(|best: (T, usize), _: f64| best.1), 0.0),
+        )
+    }
+
+    /// The sum of the [`diagonal`](Self::diagonal) at `offset`, for each index of the other axes.
+    pub fn trace(&self, offset: isize) -> Result<Self> {
+        self.axis("trace", 1)?;
+        self.diagonal(offset)?.sum_over(-1)
+    }
+}
+
+impl<T: Float> Array<T> {
+    over_all! {
+        mean() -> T = mean_over;
+        var(ddof: usize) -> T = var_over;
+        std(ddof: usize) -> T = std_over;
+    }
+
+    /// The mean over `axes`.
+    pub fn mean_over(&self, axes: impl Into<Axes>) -> Result<Self> {
+        self.summed("mean", axes.into(), true)
+    }
+
+    /// The variance over `axes`: the sum of squared distances from the mean, over `count - ddof`.
+    pub fn var_over(&self, axes: impl Into<Axes>, ddof: usize) -> Result<Self> {
+        let axes = axes.into();
+        halves_in_single!(self, |x| x.var_over(axes, ddof));
+        self.reduced("var", axes, |x| Variance(x.dim(1).saturating_sub(ddof) as f64).apply(&[x]))
+    }
+
+    /// The square root of the variance. Its gradient is zero where the elements are all equal.
+    pub fn std_over(&self, axes: impl Into<Axes>, ddof: usize) -> Result<Self> {
+        let axes = axes.into();
+        halves_in_single!(self, |x| x.std_over(axes, ddof));
+        axes.resolve("std", self.shape())?;
+        map1(
+            "std",
+            &self.var_over(axes, ddof)?,
+            function!(|variance: T| if variance == T::ZERO { T::ZERO } else { variance.sqrt() }),
+        )
+    }
+}
+
+/// A `bool` or a number, which counts as true unless it is zero.
+#[func]
+pub trait Truth: Value {
+    /// Whether it counts as true.
+    fn is_true(self) -> bool;
+}
+
+#[func]
+impl Truth for bool {
+    fn is_true(self) -> bool {
+        self
+    }
+}
+
+#[func]
+impl<T: Scalar> Truth for T {
+    fn is_true(self) -> bool {
+        self != T::ZERO
+    }
+}
+
+impl<T: Truth> Array<T> {
+    over_all! {
+        any() -> bool = any_over;
+        all() -> bool = all_over;
+    }
+
+    /// Whether any element over `axes` is true, or not zero.
+    pub fn any_over(&self, axes: impl Into<Axes>) -> Result<Array<bool>> {
+        self.detach().reduced("any", axes.into(), Self::finds::<true>)
+    }
+
+    /// Whether every element over `axes` is.
+    pub fn all_over(&self, axes: impl Into<Axes>) -> Result<Array<bool>> {
+        self.detach().reduced("all", axes.into(), Self::finds::<false>)
+    }
+
+    /// `SOUGHT` if any element is that, and otherwise its opposite.
+    fn finds<const SOUGHT: bool>(&self) -> Result<Array<bool>> {
+        let fold = Fold { start: 0, combine: function!(|a: u32, b: u32| a | b) };
+        let term = function!(|x: T, _: T, _: usize| (x.is_true() == SOUGHT) as u32);
+        fold.run((self, self), term, (function!(|found: u32, _: f64| (found == 1) == SOUGHT), 0.0))
+    }
+}

@@ -1,0 +1,6 @@
+//! Operations on arrays.
+
+mod edges;
+mod fixtures;
+mod gradients;
+mod values;
