@@ -55,7 +55,10 @@ mod avx512 {
                     |[kept @ .., $y]| {
                         let (mut chains, $y) = (*kept, *$y);
                         for _ in 0..ROUNDS {
-                            chains = chains.map(|$x| $step);
+                            for chain in &mut chains {
+                                let $x = *chain;
+                                *chain = $step;
+                            }
                         }
                         *kept = chains;
                     },

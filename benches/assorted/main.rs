@@ -41,7 +41,7 @@ fn time_plain<T: Value>(case: &Case, out: PathBuf, forward: impl Fn(&mut [T])) -
 
 fn main() -> Result<()> {
     let Options { rayon, kernel, case, out, device } = Options::parse();
-    let case = &Case::open(case, out.clone())?;
+    let case = &Case::open(case, out.clone(), false)?;
     macro_rules! run {
         ($($name:ident $inputs:tt $(from $zero:expr)?;)*) => {
             match &kernel[..] {

@@ -40,9 +40,13 @@ unsafe impl GlobalAlloc for Counting {
     }
 }
 
-/// The most bytes that were allocated at one time since the process started. Counting stops here,
-/// so that it costs the timed calls nothing.
+/// The most bytes that were allocated at one time since the process started.
+pub fn peak() -> usize {
+    PEAK.load(Relaxed)
+}
+
+/// The peak so far. Counting stops here, so that it costs the timed calls nothing.
 pub fn stop_counting() -> usize {
     IS_COUNTING.store(false, Relaxed);
-    PEAK.load(Relaxed)
+    peak()
 }

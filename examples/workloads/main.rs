@@ -36,11 +36,15 @@ struct Options {
     /// The folder for out.npy and the gradients
     out: PathBuf,
     device: Device,
+    /// Time a JVP and an HVP, on the CPU, and write nothing
+    #[arg(long)]
+    higher_order: bool,
 }
 
 fn main() -> ExitCode {
-    let Options { workload, case, out, device } = Options::parse();
-    match wp::with_device(device, || run(workload, &Case::open(case, out)?)) {
+    let Options { workload, case, out, device, higher_order } = Options::parse();
+    let open = || Case::open(case, out, higher_order);
+    match wp::with_device(device, || run(workload, &open()?)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("{error}");
@@ -71,13 +75,22 @@ fn rollout(case: &Case) -> Result<()> {
     let (x0, v0) = (case.load("x")?, case.load("v")?);
     let n = x0.len();
     let (mut x, mut x_next, mut v_next) = (Array::zeros(n)?, Array::zeros(n)?, Array::zeros(n)?);
-    case.run(&[("x", &x0), ("v", &v0)], |v| {
-        launch(n, kernels::rollout(&x0, &v0, &mut x, v))?;
+    let simulate = |[x0, v0]: [&Array<Vec3>; 2], [x, v, x_next, v_next]: [&mut Array<Vec3>; 4]| {
+        launch(n, kernels::rollout(x0, v0, x, v))?;
         for _ in 1..STEPS {
-            launch(n, kernels::rollout(&x, v, &mut x_next, &mut v_next))?;
-            std::mem::swap(&mut x, &mut x_next);
-            std::mem::swap(v, &mut v_next);
+            launch(n, kernels::rollout(x, v, x_next, v_next))?;
+            std::mem::swap(x, x_next);
+            std::mem::swap(v, v_next);
         }
         Ok(())
+    };
+    if case.is_higher_order {
+        return protocol::time_derivatives(&[x0, v0], |start| {
+            let mut buffers = [(); 4].map(|()| x.clone());
+            simulate(start.each_ref(), buffers.each_mut()).map(|()| buffers[1].clone())
+        });
+    }
+    case.run(&[("x", &x0), ("v", &v0)], |v| {
+        simulate([&x0, &v0], [&mut x, v, &mut x_next, &mut v_next])
     })
 }

@@ -17,6 +17,8 @@ pub struct Case {
     wrt: String,
     /// The size of the inputs that have been loaded.
     input_bytes: Cell<usize>,
+    /// Whether to time forward mode and second order instead.
+    pub is_higher_order: bool,
 }
 
 /// An input of any element type.
@@ -43,11 +45,11 @@ pub fn best_ms(mut call: impl FnMut() -> Result<()>) -> Result<f64> {
 }
 
 impl Case {
-    pub fn open(inputs: PathBuf, results: PathBuf) -> Result<Self> {
+    pub fn open(inputs: PathBuf, results: PathBuf, is_higher_order: bool) -> Result<Self> {
         let path = inputs.join("wrt.txt");
         let wrt =
             std::fs::read_to_string(&path).map_err(|cause| wp::Error::File { path, cause })?;
-        Ok(Self { inputs, results, wrt, input_bytes: Cell::new(0) })
+        Ok(Self { inputs, results, wrt, input_bytes: Cell::new(0), is_higher_order })
     }
 
     fn is_differentiated(&self, name: &str) -> bool {
@@ -97,11 +99,34 @@ impl Case {
     }
 }
 
+/// Prints the milliseconds of `f`, and of its JVP, gradient and HVP with respect to all of `inputs`.
+pub fn time_derivatives<I: wp::State + Clone, T: wp::Components<Number: Float>>(
+    inputs: &I,
+    f: impl Fn(I) -> Result<Array<T>>,
+) -> Result<()> {
+    let loss = |inputs| f(inputs)?.components()?.sum();
+    let forward = best_ms(|| f(inputs.clone()).map(drop))?;
+    let jvp = best_ms(|| wp::jvp(&f, inputs, inputs).map(drop))?;
+    let gradient = best_ms(|| wp::value_and_gradient(loss, inputs).map(drop))?;
+    let hvp = best_ms(|| wp::hvp(loss, inputs, inputs).map(drop))?;
+    println!(
+        r#"{{"forward_ms": {forward:.3}, "jvp_ms": {jvp:.3}, "gradient_ms": {gradient:.3}, "hvp_ms": {hvp:.3}}}"#
+    );
+    Ok(())
+}
+
 /// Loads the named inputs, and runs the kernel over the shape of the first. An output that is
 /// accumulated is first filled with its zero.
 macro_rules! single_launch {
     ($case:ident, kernels::$kernel:ident($first:ident $(, $input:ident)*) $(from $zero:expr)?) => {{
         let ($first, $($input),*) = ($case.load(stringify!($first))?, $($case.load(stringify!($input))?),*);
+        if $case.is_higher_order {
+            let shape = $case.load("seed")?;
+            return $crate::protocol::time_derivatives(&($first, $($input),*), |($first, $($input),*)| {
+                let mut out = Array::zeros_like(&shape)?;
+                launch($first.shape(), kernels::$kernel(&$first, $(&$input,)* &mut out)).map(|()| out)
+            });
+        }
         $case.run(&[(stringify!($first), &$first) $(, (stringify!($input), &$input))*], |out| {
             $(out.fill($zero)?;)?
             launch($first.shape(), kernels::$kernel(&$first, $(&$input,)* out))

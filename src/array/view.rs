@@ -274,6 +274,11 @@ impl<T: Value> Array<T> {
     }
 
     pub(crate) fn broadcast_for(&self, operation: &'static str, shape: &[usize]) -> Result<Self> {
+        if self.shape() != shape
+            && let Some(spread) = self.spread_in_single(&|x| x.broadcast_for(operation, shape))
+        {
+            return spread;
+        }
         let refuse = || {
             Error::shape(
                 operation,
@@ -385,6 +390,27 @@ impl<T: Components> Array<T> {
             )?;
             Ok(Array::from_raw(raw))
         }
+    }
+
+    /// Lets `write` change the numbers, along one axis. To a tape it stays the same array.
+    pub(crate) fn write_components(
+        &mut self,
+        write: impl FnOnce(&mut Array<T::Number>) -> Result<()>,
+    ) -> Result<()> {
+        self.own_storage()?;
+        let (shape, len) =
+            (Shape::from(self.shape()), self.len() * T::block().iter().product::<usize>());
+        let stand_in = self.raw.clone();
+        let mut raw = std::mem::replace(&mut self.raw, stand_in);
+        // SAFETY: `Components` vouches for the numbers.
+        let mut numbers = unsafe {
+            raw.regroup("write", len.into(), size_of::<T::Number>()).map(|()| Array::from_raw(raw))
+        }?;
+        let result = write(&mut numbers);
+        // SAFETY: `Components` vouches for the numbers, and `regroup` checks how many they are.
+        unsafe { numbers.raw.regroup("write", shape, size_of::<T>()) }?;
+        self.raw = numbers.raw;
+        result
     }
 
     /// The inverse of [`components`](Self::components).

@@ -2,7 +2,7 @@
 
 use wp_runtime::{Error, Result};
 
-use super::{Parameter, Wide, flattened, restored, update};
+use super::{Parameter, Wide, flattened, restored};
 use crate::state::StateArrays;
 use crate::{Array, Float, Scalar, State, kernel, launch, tid};
 
@@ -72,9 +72,9 @@ fn checked<V: Parameter>(
 pub struct Sgd<V: Parameter> {
     /// The learning rate.
     pub rate: f64,
-    /// How much of the last step's velocity stays. It starts at zero.
+    /// How much of the last step's velocity stays. The default is zero.
     pub momentum: f64,
-    /// So much of the array is added to its gradient. It starts at zero.
+    /// So much of the array is added to its gradient. The default is zero.
     pub weight_decay: f64,
     velocity: Array<Wide<V>>,
 }
@@ -89,7 +89,9 @@ impl<V: Parameter> Sgd<V> {
     pub fn step(&mut self, x: &mut Array<V>, gradient: &Array<V>) -> Result<()> {
         let gradient = checked(x, gradient, &self.velocity)?;
         let settings = [self.rate, self.momentum, self.weight_decay].map(Scalar::from_f64);
-        update(x, |x| launch(x.len(), sgd_step(x, &gradient, &mut self.velocity, settings)))
+        x.write_components(|x| {
+            launch(x.len(), sgd_step(x, &gradient, &mut self.velocity, settings))
+        })
     }
 }
 
@@ -104,11 +106,11 @@ impl<V: Parameter> State for Sgd<V> {
 pub struct Adam<V: Parameter> {
     /// The learning rate.
     pub rate: f64,
-    /// How much stays of the mean and of the mean square. They start at 0.9 and 0.999.
+    /// How much stays of the mean and of the mean square. The defaults are 0.9 and 0.999.
     pub betas: [f64; 2],
-    /// What is added to the root of the mean square. It starts at 1e-8.
+    /// What is added to the root of the mean square. The default is 1e-8.
     pub epsilon: f64,
-    /// Decay apart from the gradient, as in AdamW. It starts at zero.
+    /// Decay apart from the gradient, as in AdamW. The default is zero.
     pub weight_decay: f64,
     moments: [Array<Wide<V>>; 2],
     /// Each beta to the number of steps. They are on the device, so that a replay advances them.
@@ -138,7 +140,7 @@ impl<V: Parameter> Adam<V> {
             [self.rate, 1.0 - self.betas[0], 1.0 - self.betas[1], self.epsilon, self.weight_decay]
                 .map(Scalar::from_f64);
         launch(2, advance(&mut self.powers, self.betas))?;
-        update(x, |x| {
+        x.write_components(|x| {
             launch(x.len(), adam_step(x, &gradient, mean, square, &self.powers, settings))
         })
     }

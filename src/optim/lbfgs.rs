@@ -91,6 +91,7 @@ impl Lbfgs {
         let evaluate = |numbers| {
             let (value, gradient) =
                 value_and_gradient(|numbers| f(restored(&numbers, x.shape())?), &numbers)?;
+            super::refuse_if_recorded("L-BFGS", &value)?;
             Ok(Point { x: numbers, value: value.item()?.cast(), gradient })
         };
         let (mut point, mut changes) = (evaluate(flattened(&x.detach())?)?, VecDeque::new());

@@ -41,6 +41,7 @@ impl LevenbergMarquardt {
             (flattened(&x.detach())?, None, None, 0);
         let minimum = 'steps: loop {
             let evaluation = Evaluation::new(f, &point)?;
+            super::refuse_if_recorded("Levenberg-Marquardt", &evaluation.output)?;
             let gradient = evaluation.pull_back(&evaluation.output.detach())?;
             let (value, norm) = (
                 dot(&evaluation.output, &evaluation.output)? / 2.0,

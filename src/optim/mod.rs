@@ -63,20 +63,18 @@ fn restored<V: Parameter>(numbers: &Array<Wide<V>>, shape: &[usize]) -> Result<A
     )
 }
 
-/// Lets `write` change the numbers of `x`, along one axis. A marked array stays marked.
-fn update<V: Parameter>(
-    x: &mut Array<V>,
-    write: impl FnOnce(&mut Array<V::Number>) -> Result<()>,
-) -> Result<()> {
-    let mut numbers = x.components()?;
-    let len = numbers.len();
-    write(&mut *numbers.reshape_mut(len)?)?;
-    *x = Array::from_components(&numbers)?;
-    Ok(())
+fn overwrite<V: Parameter>(x: &mut Array<V>, numbers: &Array<Wide<V>>) -> Result<()> {
+    x.write_components(|x| x.assign(crate::s![..], numbers.cast::<V::Number>()?))
 }
 
-fn overwrite<V: Parameter>(x: &mut Array<V>, numbers: &Array<Wide<V>>) -> Result<()> {
-    update(x, |x| x.assign(crate::s![..], numbers.cast::<V::Number>()?))
+/// The steps depend on numbers that the host reads, so a tape would get their gradient wrong.
+fn refuse_if_recorded<T>(name: &str, output: &Array<T>) -> Result<()> {
+    match wp_runtime::is_differentiated(&[&output.raw]) {
+        true => Err(Error::Gradient(format!(
+            "{name} cannot be differentiated; minimise outside the recording"
+        ))),
+        false => Ok(()),
+    }
 }
 
 fn refuse_unless_finite(name: &str, value: f64, gradient_norm: f64) -> Result<()> {

@@ -193,3 +193,53 @@ fn a_report_names_the_launch_whose_gradient_is_not_finite() -> Result<()> {
     assert!(report.to_string().contains("steep"), "{report}");
     Ok(())
 }
+
+#[test]
+fn tangents_are_zero_where_nothing_varies() -> Result<()> {
+    let x = array(&[0.0, 4.0]);
+    let (_, pairs) = wp::jvp(|x| x.map(wp::function!(|x: f64| (x * x, 7_u64))), &x, &x)?;
+    assert_eq!(pairs.to_vec()?, [(0.0, 0), (32.0, 0)]);
+
+    #[wp::kernel]
+    fn add_root(x: &mut A) {
+        x[tid()] += x[tid()].sqrt();
+    }
+    let (value, slope) =
+        wp::jvp(|x| x.add(0.0).and_then(|mut x| launch(2, add_root(&mut x)).map(|()| x)), &x, &x)?;
+    assert_array(Ok(value), &[2], &[0, 6]);
+    assert_array(Ok(slope), &[2], &[0, 5]);
+    Ok(())
+}
+
+#[test]
+fn gaps_in_a_tape_are_refused() {
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+    static LEN: AtomicUsize = AtomicUsize::new(1);
+    let x = input(&[1.0]);
+    let changing = |mut x: A| {
+        wp::checkpoint(&mut x, 1000, 100_000, |_, x| {
+            x.sum()?.broadcast_to(LEN.load(Relaxed))?.sin().map(|y| *x = y)
+        })?;
+        LEN.store(1000, Relaxed);
+        x.sum()
+    };
+    assert_error(wp::value_and_gradient(changing, &x), &["checkpoint", "something else"]);
+    let stopped = |mut x: A| {
+        _ = wp::checkpoint(&mut x, 1000, 100_000, |k, x| {
+            x.sin()?.reshape(1 + k / 500).map(|y| *x = y)
+        });
+        x.sum()
+    };
+    assert_error(wp::value_and_gradient(stopped, &x), &["checkpoint", "failed"]);
+    let resumed = Tape::new().record(|| {
+        let mut inner = Tape::new();
+        let between = inner.record(|| x.square())?.mul(2.0)?;
+        inner.record(|| between.sum())
+    });
+    assert_error(resumed, &["outside this tape"]);
+    let solve = |b: A| Ok(wp::sparse::Solver::cg().solve(|x: &A| x.mul(2.0), &b)?.x);
+    assert_error(Tape::new().record(|| wp::jvp(solve, &x.detach(), &x)), &["solve", "second"]);
+    let minimise =
+        || wp::optim::Lbfgs::default().minimize(|y| y.sub(&x)?.square(), &mut zeros::<f64>(1));
+    assert_error(Tape::new().record(minimise), &["L-BFGS", "cannot be differentiated"]);
+}

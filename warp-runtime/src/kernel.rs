@@ -111,6 +111,8 @@ fn fused(function: Function, product: Prim, device: Device) -> Result<Function, 
 /// A kernel for a device and for arguments of given types and ranks.
 pub(crate) struct Specialised {
     pub forward: Executable,
+    /// The same with optimistic products, for a dual on the CPU that can run twice.
+    pub optimistic: Option<Executable>,
     /// Whether each array can carry a gradient.
     pub has_floats: Box<[bool]>,
     suspects: Option<Suspects>,
@@ -133,6 +135,7 @@ impl Specialised {
                 .values()
                 .map(|array| array.element.has_floats())
                 .collect(),
+            optimistic: None,
             forward: Executable::new(function, device, Products::Exact)?,
             suspects: None,
             cleared: AtomicU64::new(0),
@@ -150,7 +153,11 @@ impl Specialised {
             let dual = dual(&self.forward.function, tracked, device.is_host())?;
             let kernel = Self::new(fused(dual.function, Prim::AbsorbingMul, device)?, device)?;
             let active = dual.active.iter().map(|array| array.as_u32() as usize).collect();
-            Ok((Self { refusal: dual.first_order_only, ..kernel }, active))
+            let function = &kernel.forward.function;
+            let optimistic = (device == Device::cpu() && function.signature.formats.is_empty())
+                .then(|| Executable::new(function.clone(), device, Products::Optimistic))
+                .transpose()?;
+            Ok((Self { refusal: dual.first_order_only, optimistic, ..kernel }, active))
         };
         self.duals.get_or_make(
             |key| **key == *tracked,

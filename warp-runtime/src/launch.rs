@@ -7,7 +7,7 @@ use wp_codegen::analysis::Access;
 use wp_codegen::frontend::Define;
 use wp_codegen::ir::{ArrayId, Form};
 
-use crate::executable::{Executable, Inputs, Journal};
+use crate::executable::{Executable, Inputs, Journal, Outcome};
 use crate::kernel::Specialised;
 use crate::memory::Buffer;
 use crate::tape::{self, Epoch};
@@ -201,6 +201,46 @@ impl<'a> Arguments<'a> {
         logs: &[Option<Arc<Buffer>>],
         journal: Option<&OnceLock<Journal>>,
     ) -> Result<()> {
+        // SAFETY: the caller's guarantees are passed on.
+        unsafe { self.attempt(code, logs, journal) }.map(drop)
+    }
+
+    /// Runs a kernel that has no logs, with optimistic products first if it has such code.
+    ///
+    /// # Safety
+    ///
+    /// `kernel` was specialised for these arguments.
+    #[inline]
+    unsafe fn run_plain(&mut self, kernel: &'static Specialised) -> Result<()> {
+        if let Some(code) = &kernel.optimistic
+            && graph::with_capture(|capture| capture.is_none())
+        {
+            // With a second owner, what is updated in place stays whole for a second run.
+            let is_updated =
+                |&k: &usize| access(code, k).is_written() && !self.replaces(k, access(code, k));
+            let _kept: PerArray<_> = (0..self.arrays.len())
+                .filter(is_updated)
+                .map(|k| self.arrays[k].get().buffer.clone())
+                .collect();
+            // SAFETY: it is code for the same function.
+            if matches!(unsafe { self.attempt(code, &[], None) }?, Outcome::Done) {
+                return Ok(());
+            }
+        }
+        // SAFETY: the caller vouches for the kernel.
+        unsafe { self.run(&kernel.forward, &[], None) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Self::run`].
+    #[inline]
+    unsafe fn attempt(
+        &mut self,
+        code: &'static Executable,
+        logs: &[Option<Arc<Buffer>>],
+        journal: Option<&OnceLock<Journal>>,
+    ) -> Result<Outcome> {
         let mut fresh: SmallVec<[(usize, Arc<Buffer>); 4]> = SmallVec::new();
         for k in 0..self.arrays.len() {
             let access = access(code, k);
@@ -219,12 +259,15 @@ impl<'a> Arguments<'a> {
         logs.iter().for_each(|log| arrays.push(log.as_ref()));
         // SAFETY: the parameters hold the arrays' true extents, and every buffer that is written
         // has just been found or made to have no other owner.
-        unsafe { code.run(Inputs { params: &self.params, arrays: &arrays, journal }) }?;
+        let outcome =
+            unsafe { code.run(Inputs { params: &self.params, arrays: &arrays, journal }) }?;
         drop(arrays);
-        for (k, buffer) in fresh {
-            self.arrays[k].get_mut().buffer = buffer;
+        if matches!(outcome, Outcome::Done) {
+            for (k, buffer) in fresh {
+                self.arrays[k].get_mut().buffer = buffer;
+            }
         }
-        Ok(())
+        Ok(outcome)
     }
 }
 
@@ -289,8 +332,8 @@ pub(crate) unsafe fn run_or_record(
             return unsafe { recording.launch(kernel, args) };
         }
         let derived_at = args.derived_at(kernel);
-        // SAFETY: as above, and the plain kernel has no logs.
-        let result = unsafe { args.run(&kernel.forward, &[], None) };
+        // SAFETY: as above.
+        let result = unsafe { args.run_plain(kernel) };
         if matches!(result, Ok(()) | Err(Error::Fault(_))) {
             for (k, array) in args.arrays.iter_mut().enumerate() {
                 if access(&kernel.forward, k).is_written() {

@@ -154,6 +154,8 @@ pub(crate) unsafe fn launch(kernel: &'static Specialised, args: &mut Arguments) 
             (args.arrays[k].get(), args.replaces(k, access(&kernel.forward, k)));
         let (device, bytes) = (array.device(), array.buffer.bytes());
         let element = &kernel.forward.function.signature.arrays.as_values_slice()[k].element;
+        // A dual writes only the tangents of floats.
+        let is_replaced = is_replaced && element.leaves.iter().all(|leaf| leaf.ty.is_float());
         let fresh = || {
             let buffer = if is_replaced {
                 Buffer::unwritten(device, bytes, element, None)

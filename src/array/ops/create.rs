@@ -39,7 +39,14 @@ impl<T: Scalar> Array<T> {
         } else {
             (whole(stop) - whole(start)) as f64
         };
-        let len = (distance / step.to_f64()).ceil();
+        let mut len = (distance / step.to_f64()).ceil();
+        // A step that was rounded down can leave room for one more, which rounds to `stop`.
+        if is_float
+            && len > 1.0
+            && T::from_f64(start.to_f64() + (len - 1.0) * step.to_f64()) == stop
+        {
+            len -= 1.0;
+        }
         if !len.is_finite() {
             return Err(Error::shape(
                 "arange",

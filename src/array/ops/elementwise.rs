@@ -67,6 +67,12 @@ fn aligned<const N: usize>(
     Ok((shape, Some(layouts)))
 }
 
+/// Whether `array` holds halves that broadcast to `shape`, so that their gradient is a long sum.
+#[inline]
+fn is_spread<T: Value>(array: &Array<T>, shape: &[usize]) -> bool {
+    super::is_half::<T>() && array.shape() != shape
+}
+
 /// Defines a kernel that applies a function to the elements of some arrays and to a value, and a
 /// function that broadcasts the arrays and launches it.
 macro_rules! maps {
@@ -86,12 +92,18 @@ macro_rules! maps {
             $first: &Array<$first_ty>, $($array: &Array<$ty>,)* $($value: $value_ty,)?
             f: Function<impl Fn($first_ty $(, $ty)* $(, $value_ty)?) -> U>,
         ) -> Result<Array<U>> {
+            let (shape, layouts) = aligned(operation, [&$first.raw $(, &$array.raw)*])?;
+            if is_spread($first, &shape) $(|| is_spread($array, &shape))* {
+                let $first = &$first.broadcast_for(operation, &shape)?;
+                $(let $array = &$array.broadcast_for(operation, &shape)?;)*
+                return $name(operation, $first, $($array,)* $($value,)? f);
+            }
             let run = |$first: &Array<$first_ty> $(, $array: &Array<$ty>)*| {
                 Array::computed($first.shape(), $first.device(), |out| launch($first.shape(), $kernel(f, $first, $($array,)* $($value,)? out)))
             };
-            let result = match aligned(operation, [&$first.raw $(, &$array.raw)*])? {
-                (_, None) => run($first $(, $array)*),
-                (shape, Some(layouts)) => {
+            let result = match layouts {
+                None => run($first $(, $array)*),
+                Some(layouts) => {
                     let mut layouts = layouts.into_iter();
                     let mut next = || layouts.next().expect("each array has one");
                     run(&$first.viewed(operation, next())? $(, &$array.viewed(operation, next())?)*).and_then(|out| out.into_shape(shape))

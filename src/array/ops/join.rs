@@ -2,15 +2,11 @@
 
 use wp_runtime::{Error, Layout, Result, Shape};
 
-use super::{at, by_order};
 use crate::array::slice::around;
 use crate::{Array, Scalar, Value, kernel, launch, tid3};
 
-#[kernel]
-fn repeat<const LAST: bool, T: Value>(x: &Array<T>, times: usize, out: &mut Array<T>) {
-    let [o, l, i] = at::<LAST>(tid3());
-    out[tid3()] = x[at::<LAST>([o, l / times, i])];
-}
+/// A row shorter than this would leave most of a vector idle.
+const SHORT_ROW: usize = 16;
 
 /// Keeps the elements whose column less their row is within `bounds`.
 #[kernel]
@@ -98,10 +94,14 @@ impl<T: Value> Array<T> {
             .map(|k| if k == axis { len.saturating_mul(times) } else { self.dim(k) })
             .collect();
         shape.count("repeat")?;
-        let repeated = by_order!(LAST = inner => {
-            let (x, grid) = (self.reshape(at::<LAST>([outer, len, inner]))?, at::<LAST>([outer, len * times, inner]));
-            Self::computed(grid, self.device(), |out| launch(grid, repeat::<LAST, T>(&x, times, out)))
-        });
+        let grid = [outer * len, times, inner];
+        let mut copies = self.reshape([grid[0], 1, inner])?.broadcast_for("repeat", &grid)?;
+        let mut target = Layout::of(&grid);
+        if times * inner < SHORT_ROW {
+            target.axes.reverse();
+            copies = copies.transpose()?;
+        }
+        let repeated = Self::computed(grid, self.device(), |out| out.copy_through(target, &copies));
         repeated?.into_shape(shape)
     }
 }

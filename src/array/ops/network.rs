@@ -4,7 +4,7 @@ use wp_runtime::{Error, Result, Shape};
 
 use super::elementwise::{map1, map1_with, map3, methods};
 use super::reduce::{Sum, extreme, sum_of};
-use super::{halves_in_single, is_nan};
+use super::{absorbing, halves_in_single, is_nan};
 use crate::array::operation::only;
 use crate::array::slice::around;
 use crate::{
@@ -68,13 +68,13 @@ impl<const LOG: bool, T: Float> Operation<T> for Softmax<LOG> {
         let y = &saved[0];
         let sum = sum_of(
             (seed, y),
-            function!(|seed: T, y: T, _: usize| if LOG { seed } else { seed * y }),
+            function!(|seed: T, y: T, _: usize| if LOG { seed } else { absorbing(seed, y) }),
             1.0,
         )?;
         let slope = function!(|y: T, seed: T, sum: T| if LOG {
-            seed - y.exp() * sum
+            seed - absorbing(sum, y.exp())
         } else {
-            y * (seed - sum)
+            absorbing(seed - sum, y)
         });
         Ok(vec![Some(map3("softmax", y, seed, &sum, slope)?)])
     }

@@ -5,9 +5,9 @@
 
 use wp_runtime::{Error, Result, Shape};
 
-use super::elementwise::{map1, map1_with, map2, map3};
+use super::elementwise::{map1, map1_with, map3};
 use super::fold::Fold;
-use super::{halves_in_single, is_nan};
+use super::{absorbing, halves_in_single, is_nan};
 use crate::array::operation::only;
 use crate::array::slice::around;
 use crate::{Array, Axes, Float, Function, Operation, Scalar, Value, func, function};
@@ -177,6 +177,15 @@ fn where_tied<T: Scalar>(x: &Array<T>, extreme: &Array<T>, values: &Array<T>) ->
     )
 }
 
+/// The first elements along the middle axis. Measured from them, equal elements have an exact mean.
+fn first_of<T: Scalar>(x: &Array<T>) -> Result<Array<T>> {
+    if x.dim(1) == 0 {
+        Sum(1.0).of(&x.detach())
+    } else {
+        x.detach().changed("var", |layout| layout.narrow(1, 0, 1, 1))
+    }
+}
+
 /// The sum of the squared distances from the mean along the middle axis, over this.
 struct Variance(f64);
 
@@ -186,7 +195,11 @@ impl<T: Float> Operation<T> for Variance {
 
     fn forward(&self, inputs: &[&Array<T>], saved: &mut Vec<Array<T>>) -> Result<Array<T>> {
         let x = inputs[0];
-        saved.extend([x.clone(), Sum(x.dim(1) as f64).of(x)?]);
+        let (first, offset) = (first_of(x)?, function!(|x: T, first: T, _: usize| x - first));
+        saved.extend([
+            x.clone(),
+            sum_of((x, &first.broadcast_to(x.shape())?), offset, x.dim(1) as f64)?.add(first)?,
+        ]);
         sum_of(
             (x, &saved[1].broadcast_to(x.shape())?),
             function!(|x: T, mean: T, _: usize| (x - mean) * (x - mean)),
@@ -206,7 +219,7 @@ impl<T: Float> Operation<T> for Variance {
             &saved[0],
             &saved[1],
             &scale,
-            function!(|x: T, mean: T, scale: T| (x - mean) * scale),
+            function!(|x: T, mean: T, scale: T| absorbing(scale, x - mean)),
         )?)])
     }
 
@@ -216,14 +229,8 @@ impl<T: Float> Operation<T> for Variance {
         _: &Array<T>,
         tangents: &[Option<Array<T>>],
     ) -> Result<Array<T>> {
-        let x = inputs[0];
-        Sum(0.5 * self.0).of(&map2(
-            "var",
-            x,
-            &Sum(x.dim(1) as f64).of(x)?,
-            function!(|x: T, mean: T| x - mean),
-        )?
-        .mul(only(tangents))?)
+        let x = inputs[0].sub(first_of(inputs[0])?)?;
+        Sum(0.5 * self.0).of(&x.sub(Sum(x.dim(1) as f64).of(&x)?)?.mul(only(tangents))?)
     }
 }
 

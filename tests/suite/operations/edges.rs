@@ -140,3 +140,53 @@ fn arrays_print_as_numpys_do() -> Result<()> {
     assert_eq!(Array::arange(0, 2000, 1)?.to_string(), "[   0    1    2 ... 1997 1998 1999]");
     Ok(())
 }
+
+#[test]
+fn gradients_of_spread_halves_do_not_stall() -> Result<()> {
+    type H = Array<bf16>;
+    let (bias, many, zeros) = (H::ones(2)?, H::ones([4096, 2])?, Array::<i32>::zeros(4096)?);
+    let spreads: [&dyn Fn(H) -> Result<H>; 4] =
+        [&|x| &many + x, &|x| x.broadcast_to([4096, 2]), &|x| x.repeat(4096, 0), &|x| {
+            x.reshape([1, 2])?.embedding(&zeros)
+        }];
+    for spread in spreads {
+        assert_array(Ok(wp::value_and_gradient(|x| spread(x)?.sum(), &bias)?.1), &[2], &[4096; 2]);
+    }
+    Ok(())
+}
+
+#[test]
+fn rounding_and_masks_leave_no_trace() -> Result<()> {
+    assert_eq!([A::arange(0.0, 1.0, 0.01)?.len(), A::arange(0.0, 0.3, 0.1)?.len()], [100, 3]);
+    assert_array(
+        Ok(wp::value_and_gradient(|x| x.std(0), &Array::full(3, 0.1f64)?)?.1),
+        &[3],
+        &[0; 3],
+    );
+    if !crate::support::is_debug() {
+        let scores = shaped([2, 2], &[0.0, 0.0, f32::NEG_INFINITY, f32::NEG_INFINITY]);
+        let first = |x: A| x.softmax(-1)?.slice(s![0, 0]);
+        assert_array(
+            Ok(wp::value_and_gradient(first, &scores)?.1),
+            &[2, 2],
+            &[0.25, -0.25, 0.0, 0.0],
+        );
+    }
+    Ok(())
+}
+
+#[test]
+fn an_array_has_its_gradient_when_the_tape_met_only_a_view() -> Result<()> {
+    let (mut x, mut tape) = (A::ones(4)?.requires_grad().reshape([2, 2])?, Tape::new());
+    let mut earlier = x.clone();
+    earlier.fill(2.0)?;
+    let (middle, loss) = tape.record(|| {
+        x.square().map(A::requires_grad).and_then(|middle| middle.sum().map(|loss| (middle, loss)))
+    })?;
+    let gradients = tape.backward(&loss)?;
+    wp::optim::Sgd::new(&x, 1.0)?.step(&mut x, &earlier)?;
+    assert_array(gradients.wrt(&middle), &[2, 2], &[1; 4]);
+    assert_array(gradients.wrt(&x), &[2, 2], &[2; 4]);
+    assert_array(gradients.wrt(&earlier), &[2, 2], &[0; 4]);
+    Ok(())
+}

@@ -117,9 +117,10 @@ fn running_sums() {
 
 fn exponentials<T: Float>() {
     use std::f64::consts::{LN_2, LN_10};
+    type Exact<'a> = &'a dyn Fn(f64) -> [f64; 3];
     type Function<T> = fn(&Array<T>) -> Result<Array<T>>;
     let logarithm = |x: f64, base: f64| [x.ln() / base, 1.0 / (x * base), -1.0 / (x * x * base)];
-    let functions: [(Function<T>, &dyn Fn(f64) -> [f64; 3]); 4] = [
+    let functions: [(Function<T>, Exact); 4] = [
         (Array::exp, &|x| [x.exp(); 3]),
         (Array::ln, &|x| logarithm(x, 1.0)),
         (Array::log2, &|x| logarithm(x, LN_2)),

@@ -209,13 +209,19 @@ impl CpuKernel {
         let grid = &inputs.params[..self.lowered.function.signature.rank];
         let (&width, outer) = grid.split_last().unwrap_or((&1, &[]));
         let width = width as usize;
-        let scratch = Scratch::new(self.trails, inputs.journal);
+        let mut scratch = Scratch::new(self.trails, inputs.journal);
         let lanes = self.group_for(width);
         if !self.has_run.load(Relaxed) {
             self.compile_together(width, lanes);
         }
-        let mut runner =
-            Runner { kernel: self, inputs, scratch, lanes, row: [0; MAX_RANK], has_margins: false };
+        let mut runner = Runner {
+            kernel: self,
+            inputs,
+            scratch: &mut scratch,
+            lanes,
+            row: [0; MAX_RANK],
+            has_margins: false,
+        };
         let mut next = threads.start;
         while next < threads.end {
             let (mut row, start) =
@@ -241,10 +247,11 @@ fn table_words(storage: &Storage) -> Vec<u64> {
 }
 
 /// A call of [`CpuKernel::run`], whose caller has vouched for the inputs.
-struct Runner<'a> {
+struct Runner<'a, 'j> {
     kernel: &'a CpuKernel,
     inputs: Inputs<'a>,
-    scratch: Scratch<'a>,
+    /// Borrowed, since it is too large to move on every launch.
+    scratch: &'a mut Scratch<'j>,
     row: [u64; MAX_RANK],
     /// The size of a group in the interior version.
     lanes: usize,
@@ -252,13 +259,13 @@ struct Runner<'a> {
     has_margins: bool,
 }
 
-impl Drop for Runner<'_> {
+impl Drop for Runner<'_, '_> {
     fn drop(&mut self) {
         self.kernel.back_end.finish_stores();
     }
 }
 
-impl Runner<'_> {
+impl Runner<'_, '_> {
     /// An assumption that fails mostly fails near the ends of a row, so those are split off first.
     fn span(&mut self, start: usize, end: usize) -> Result<(), Box<Stop>> {
         let (lanes, margin) = (self.lanes, self.kernel.width());
@@ -296,7 +303,7 @@ impl Runner<'_> {
         let compiled = self.kernel.compiled(version, lanes)?;
         let (params, arrays) = (self.inputs.params.as_ptr(), self.inputs.arrays.as_ptr());
         let call =
-            Call { params, arrays, scratch: &mut self.scratch, row: self.row.as_ptr(), start, end };
+            Call { params, arrays, scratch: self.scratch, row: self.row.as_ptr(), start, end };
         // SAFETY: the caller of `run` vouched for the inputs, the span lies in one row of the grid
         // and suits the version, and the code checks each index against its extent.
         let code = unsafe { compiled.code.run(call) };

@@ -115,8 +115,8 @@ pub unsafe fn multiply(product: &Product, buffers: [&Allocation; 3]) -> Result<b
     };
     let (status, [a_next, b_next, c_next]) =
         (Cell::new(0), [a, b, c].map(|operand| operand.strides[0] as i64));
-    // SAFETY: the caller vouches for the matrices. Their transposes are multiplied, in the other order.
     let call = || {
+        // SAFETY: the caller vouches for the matrices. Their transposes are multiplied, in the other order.
         status.set(unsafe {
             gemm(
                 blas.handle.0,

@@ -7,6 +7,7 @@
 //! With `r` levels of `f` segments each, `n` steps need `r f` snapshots and the tape of `n / f^r`
 //! steps, and each step runs `r + 1` times.
 
+use std::any::TypeId;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -15,7 +16,6 @@ use wp_codegen::ir::Element;
 
 use super::backward::Pass;
 use super::entry::{Entry, Step};
-use super::record::Missed;
 use super::{Lineage, Node, RawTape, Recording, with_recording};
 use crate::executable::Outcome;
 use crate::memory::Buffer;
@@ -69,6 +69,8 @@ struct Segment<S, F> {
     session: Option<Arc<Session>>,
     /// The nodes of the state at its end.
     ends: Vec<Option<Node>>,
+    /// The type and the size of each array then, which the gradients of those nodes have.
+    sizes: Vec<(TypeId, usize)>,
 }
 
 fn recording<R>(act: impl FnOnce(&mut Recording) -> R) -> R {
@@ -96,10 +98,14 @@ where
             .collect()
     }
 
+    fn sizes(&self, state: &mut S) -> Vec<(TypeId, usize)> {
+        (self.arrays)(state).into_iter().map(|(ty, array)| (ty, array.buffer.bytes())).collect()
+    }
+
     /// The node of each array of the state, and of its tangent.
     fn nodes(&self, state: &mut S) -> Vec<Option<Node>> {
         let node = |lineage: Option<&Lineage>| {
-            recording(|recording| recording.meet(lineage?).unwrap_or_else(|Missed| None))
+            recording(|recording| recording.meet(lineage?).unwrap_or(None))
         };
         let arrays = (self.arrays)(state).into_iter();
         arrays
@@ -124,14 +130,25 @@ where
             let (snapshot, buffers, earlier) =
                 (state.clone(), self.buffers(state), recording(|it| it.entries.len()));
             for step in steps.clone() {
-                (self.step)(step, state)?;
+                // Earlier steps are forgotten by now, so the tape cannot go on without this one.
+                (self.step)(step, state).inspect_err(|error| {
+                    recording(|it| it.spoil(format!("a step of `checkpoint` failed: {error}")))
+                })?;
                 recording(|it| it.forget_entries_from(earlier));
             }
             let session =
                 recording(|it| it.sessions.iter().find(|session| session.is_running()).cloned());
             let (schedule, ends) = (Schedule { levels: levels - 1, segments }, self.nodes(state));
-            let segment =
-                Segment { body: self.clone(), steps, schedule, snapshot, buffers, session, ends };
+            let segment = Segment {
+                body: self.clone(),
+                steps,
+                schedule,
+                snapshot,
+                buffers,
+                session,
+                ends,
+                sizes: self.sizes(state),
+            };
             recording(|it| {
                 it.push(Entry::Other(Arc::new(segment)), None, None, crate::Device::cpu())
             });
@@ -216,9 +233,9 @@ where
         let again = || {
             let mut state = self.snapshot.clone();
             self.body.run(&mut state, self.steps.clone(), self.schedule)?;
-            Ok(self.body.nodes(&mut state))
+            Ok((self.body.nodes(&mut state), self.body.sizes(&mut state)))
         };
-        let ends =
+        let (ends, sizes) =
             tape.lend(|| self.session.as_ref().map_or_else(again, |session| session.run(again)))?;
         let recording = tape.recording.expect("it has recorded");
         recording.refuse_if_failed()?;
@@ -228,7 +245,7 @@ where
                 "a step of `checkpoint` did something else when it ran again".to_owned(),
             )
         };
-        if ends.len() != self.ends.len() {
+        if ends.len() != self.ends.len() || sizes != self.sizes {
             return Err(differs());
         }
         for pair in self.ends.iter().copied().zip(ends).filter(|(old, new)| old != new) {

@@ -44,11 +44,13 @@ pub struct Mark {
     pub author: Serial,
     /// Whether the mark came by cloning.
     pub is_inherited: bool,
+    /// The versions before and after this array's first write.
+    pub first_write: Option<[Serial; 2]>,
 }
 
 impl Clone for Mark {
     fn clone(&self) -> Self {
-        Self { identity: Serial::next(), is_inherited: true, ..*self }
+        Self { identity: Serial::next(), is_inherited: true, first_write: None, ..*self }
     }
 }
 
@@ -69,8 +71,13 @@ impl Lineage {
     /// Makes the array an input. One that is being tracked stays connected to its sources.
     pub fn mark(&mut self) {
         let identity = Serial::next();
-        self.mark =
-            Some(Mark { identity, version: identity, author: identity, is_inherited: false });
+        self.mark = Some(Mark {
+            identity,
+            version: identity,
+            author: identity,
+            is_inherited: false,
+            first_write: None,
+        });
         let tape = with_recording(|recording| recording.map(|recording| recording.id));
         if !matches!(self.recorded, Some((id, Some(_))) if Some(id) == tape) {
             (self.recorded, self.derived_at) = (None, Epoch::default());
@@ -97,7 +104,9 @@ impl Lineage {
     #[inline]
     pub fn written(&mut self, recorded: Option<Recorded>, derived_at: Epoch) {
         if let Some(mark) = &mut self.mark {
-            (mark.version, mark.author) = (Serial::next(), mark.identity);
+            let version = Serial::next();
+            mark.first_write.get_or_insert([mark.version, version]);
+            (mark.version, mark.author) = (version, mark.identity);
         }
         (self.recorded, self.derived_at, self.tangent) = (recorded, derived_at, None);
     }

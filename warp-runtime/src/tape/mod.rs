@@ -129,6 +129,9 @@ impl RawTape {
         });
         if recording.replayed.is_some() {
             if recording.id == id {
+                if recording.nodes < first_node {
+                    recording.gaps.push(recording.nodes..first_node);
+                }
                 return self.nest(work);
             }
             // Its nodes are another tape's, so it must number no more under that name.

@@ -149,7 +149,10 @@ pub(super) unsafe fn apply_shared(
     output.lineage.written(recorded, derived_at.max(own_past));
 
     if let Some(session) = session {
-        if is_tracked && !operation.has_recordable_tangent() {
+        let has_tracked_tangent = || {
+            inputs.iter().filter_map(|input| input.tangent()).any(|it| is_differentiated(&[&it]))
+        };
+        if (is_tracked || has_tracked_tangent()) && !operation.has_recordable_tangent() {
             return Err(Error::Gradient(format!("`{name}` has no second derivative")));
         }
         super::note_session(&session);

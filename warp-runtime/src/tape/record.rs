@@ -37,6 +37,8 @@ pub(crate) struct Recording {
     pub(super) replayed: Option<Arc<Vec<Replayed>>>,
     /// The nodes before this one were there when it was nested.
     first_node: Node,
+    /// The nodes that the outer tape made between the recordings of this one.
+    pub(super) gaps: Vec<std::ops::Range<Node>>,
 }
 
 /// A tracked array that was computed behind the tape's back.
@@ -58,6 +60,7 @@ impl Recording {
             nested: Vec::new(),
             replayed: None,
             first_node,
+            gaps: Vec::new(),
         }
     }
 
@@ -150,8 +153,16 @@ impl Recording {
     #[inline]
     pub(super) fn meet(&mut self, lineage: &Lineage) -> Result<Option<Node>, Missed> {
         let found = self.find(lineage);
+        let is_recorded = lineage.recorded.is_some_and(|(tape, _)| tape == self.id);
+        let is_in_gap =
+            |node| self.nested.iter().flat_map(|tape| &tape.gaps).any(|gap| gap.contains(node));
+        if is_recorded
+            && matches!(&found, Ok(Some(node)) if is_in_gap(node))
+            && lineage.mark.as_ref().is_none_or(|mark| mark.version != mark.author)
+        {
+            return Err(Missed);
+        }
         if let (Some(mark), Ok(Some(node))) = (&lineage.mark, &found) {
-            let is_recorded = lineage.recorded.is_some_and(|(tape, _)| tape == self.id);
             for tape in &mut self.nested {
                 match is_recorded && *node >= tape.first_node {
                     true => tape.inputs.meet(mark, *node),
