@@ -15,6 +15,7 @@ use never_hidden;
 
 mod array;
 mod derivatives;
+pub mod geometry;
 mod graph;
 mod launch;
 mod math;

@@ -145,8 +145,8 @@ pub(super) fn wrapped<I: Integer>(index: I, len: usize) -> usize {
 
 impl<I: Integer> From<&Array<I>> for Index {
     fn from(array: &Array<I>) -> Self {
-        // SAFETY: it is called only with the array beside it.
         let widen = |raw: &wp_runtime::RawArray| {
+            // SAFETY: it is called only with the array beside it.
             unsafe { Array::<I>::from_raw(raw.clone()) }.map(function!(widened::<I>))
         };
         Self::Array(Box::new(Positions { array: array.raw.clone(), widen }))

@@ -10,6 +10,7 @@ mod devices;
 mod diagnostics;
 mod faults;
 mod functions;
+mod geometry;
 mod gradients;
 mod graphs;
 mod halves;
@@ -17,6 +18,8 @@ mod language;
 mod locals;
 mod math;
 mod npy;
+#[path = "../../examples/support/obj.rs"]
+mod obj;
 mod operations;
 mod optimisers;
 mod parallel;
