@@ -17,6 +17,7 @@ mod array;
 mod derivatives;
 pub mod geometry;
 mod graph;
+mod interop;
 mod launch;
 mod math;
 pub mod ops;
@@ -39,6 +40,8 @@ pub use array::{
 pub use derivatives::*;
 pub use graph::{Graph, capture};
 pub use half::{bf16, f16};
+#[cfg(feature = "mpi")]
+pub use interop::mpi;
 pub use launch::{Launch, launch};
 pub use math::*;
 pub use random::*;
@@ -91,4 +94,5 @@ pub mod __private {
 #[doc = include_str!("../docs/devices.md")]
 #[doc = include_str!("../docs/arrays.md")]
 #[doc = include_str!("../docs/derivatives.md")]
+#[doc = include_str!("../docs/geometry.md")]
 struct Manual;

@@ -1,4 +1,4 @@
-//! Measures checkpointing, an optimiser's memory and conjugate gradients. `warp_cg.py` is the peer.
+//! Measures checkpointing, memory over long runs, and conjugate gradients. `warp_cg.py` is the peer.
 
 #[path = "../../examples/workloads/heap.rs"]
 mod heap;
@@ -81,11 +81,27 @@ fn main() -> Result<()> {
                 }
             }
         }
+        Some("threads") => {
+            let work = |scale: f32| {
+                let x = Array::full(100, scale)?;
+                for _ in 0..20_000 {
+                    let slope = wp::value_and_gradient(|x| x.square()?.mul(3.0)?.sum(), &x)?.1;
+                    assert_eq!(slope.get(99)?, 6.0 * scale);
+                }
+                Ok::<_, wp::Error>(())
+            };
+            for round in 1..=4 {
+                std::thread::scope(|scope| {
+                    (1..=8).for_each(|k| _ = scope.spawn(move || work(k as f32).unwrap()))
+                });
+                println!("peak after {round} x 8 x 20,000 gradients: {} bytes", heap::peak());
+            }
+        }
         Some("cg") => {
             heap::stop_counting();
             conjugate_gradients()?;
         }
-        _ => eprintln!("usage: solvers checkpoint|adam|cg"),
+        _ => eprintln!("usage: solvers checkpoint|adam|threads|cg"),
     }
     Ok(())
 }

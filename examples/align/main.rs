@@ -4,6 +4,8 @@
 //! cargo run --release --example align -- [scan.obj]
 //! ```
 
+#[path = "../support/obj.rs"]
+mod obj;
 mod picture;
 mod scan;
 
@@ -93,7 +95,7 @@ fn gaussian(rng: &mut fastrand::Rng) -> Vec3 {
 
 fn run(options: Options) -> Result<(), Box<dyn Error>> {
     let original = scan::normalised(match &options.scan {
-        Some(path) => scan::load(path).map_err(|cause| format!("{}: {cause}", path.display()))?,
+        Some(path) => obj::load(path)?.0,
         None => scan::knot(),
     })?;
     println!("{} points; distances are in units of the scan's radius", original.len());

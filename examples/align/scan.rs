@@ -1,20 +1,8 @@
 //! The points to align.
 
-use std::error::Error;
 use std::f32::consts::TAU;
-use std::path::Path;
 
-use encoding_rs::UTF_8;
 use wp::prelude::*;
-
-/// The vertices of an OBJ file, whether or not it has faces.
-pub fn load(path: &Path) -> Result<Vec<Vec3>, Box<dyn Error>> {
-    let bytes = std::fs::read(path)?;
-    let (text, ..) = UTF_8.decode(&bytes);
-    let scan =
-        obj::ObjData::load_buf_with_config(text.as_bytes(), obj::LoadConfig { strict: false })?;
-    Ok(scan.position.into_iter().map(Vec3::from_array).collect())
-}
 
 /// Points on a tube around a trefoil knot.
 pub fn knot() -> Vec<Vec3> {

@@ -4,8 +4,11 @@ use std::path::Path;
 
 use wp::prelude::*;
 
+/// Vertices, and the indices of the corners of triangles.
+pub type Surface = (Vec<Vec3>, Vec<[u32; 3]>);
+
 /// The vertices of a file, and the triangles of all its objects. It need have no faces.
-pub fn load(path: &Path) -> Result<(Vec<Vec3>, Vec<[u32; 3]>), String> {
+pub fn load(path: &Path) -> Result<Surface, String> {
     let failed = |cause: String| format!("{}: {cause}", path.display());
     let bytes = std::fs::read(path).map_err(|error| failed(error.to_string()))?;
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);

@@ -1,4 +1,4 @@
-//! NumPy's `.npy` files.
+//! NumPy's `.npy` and `.npz` files.
 //!
 //! The components of an element are the file's last axes: an `Array<Vec3>` of shape `[n]` is a file
 //! of shape `(n, 3)`, and an `Array<Mat33>` one of shape `(n, 3, 3)`.
@@ -79,7 +79,7 @@ fn in_file(path: &Path) -> impl Fn(io::Error) -> Error {
 
 /// Reads the header, and returns it with its size. `npyz` trusts a header's length and extents,
 /// and its parser is slow on deep nesting, so those are screened first.
-fn read_header(file: &mut File) -> io::Result<(NpyHeader, u64)> {
+fn read_header(file: &mut impl Read) -> io::Result<(NpyHeader, u64)> {
     let mut bytes = Vec::new();
     file.take(12).read_to_end(&mut bytes)?;
     let (start, length) = match bytes.strip_prefix(b"\x93NUMPY") {
@@ -158,7 +158,7 @@ fn to_row_major(bytes: &mut [u8], size: usize, header: &NpyHeader) -> io::Result
 }
 
 fn read_numbers(
-    file: &mut File,
+    file: &mut impl Read,
     bytes: &mut [u8],
     scalar: Scalar,
     header: &NpyHeader,
@@ -185,16 +185,37 @@ impl<T: Value> Array<T> {
     /// of `float32` with shape `(n, 3)` loads as `Array<Vec3>` or as `Array<f32>`.
     pub fn load_npy(path: impl AsRef<Path>) -> Result<Self> {
         let failed = in_file(path.as_ref());
+        let file = File::open(&path).map_err(&failed)?;
+        let metadata = file.metadata().map_err(&failed)?;
+        Self::read_npy(file, if metadata.is_file() { metadata.len() } else { u64::MAX }, failed)
+    }
+
+    /// Reads the array called `name` in a `.npz` file, compressed or not, as [`Array::load_npy`] does.
+    pub fn load_npz(path: impl AsRef<Path>, name: &str) -> Result<Self> {
+        let read = || {
+            let (mut archive, mut bytes) = (zip::ZipArchive::new(File::open(&path)?)?, Vec::new());
+            let Some(entry) = archive.index_for_name(&format!("{name}.npy")) else {
+                let names: Vec<_> = archive.file_names().flatten().collect();
+                return Err(invalid(format!("it has no array `{name}`, only {names:?}")));
+            };
+            // Only reading tells the true size, and checks the sum.
+            archive.by_index(entry)?.read_to_end(&mut bytes).map(|_| bytes)
+        };
+        let bytes = read().map_err(in_file(path.as_ref()))?;
+        Self::read_npy(&bytes[..], bytes.len() as u64, in_file(path.as_ref()))
+    }
+
+    fn read_npy(
+        mut file: impl Read,
+        size: u64,
+        failed: impl Fn(io::Error) -> Error,
+    ) -> Result<Self> {
         let block = Block::of::<T>().map_err(&failed)?;
-        let mut file = File::open(&path).map_err(&failed)?;
         let (header, header_bytes) = read_header(&mut file).map_err(&failed)?;
         let (shape, is_swapped) = interpret::<T>(&header, &block).map_err(&failed)?;
-        let (needed, metadata) = (
-            header.len().saturating_mul(block.scalar.bytes() as u64),
-            file.metadata().map_err(&failed)?,
-        );
-        let present = metadata.len().saturating_sub(header_bytes);
-        if metadata.is_file() && present < needed {
+        let needed = header.len().saturating_mul(block.scalar.bytes() as u64);
+        let present = size.saturating_sub(header_bytes);
+        if present < needed {
             let shape = header.shape();
             return Err(failed(invalid(format!(
                 "the file is truncated: shape {shape:?} needs {needed} bytes, and it has {present}"

@@ -7,7 +7,7 @@ use std::ops::{self, Deref, DerefMut};
 
 use wp_runtime::{Axis, Error, Layout, Result, Shape};
 
-use super::ops::{Operand, naming};
+use super::ops::{Operand, checking};
 use super::view::common_shape;
 use crate::{Array, Integer, Value, func, function, here, kernel, launch, with_device};
 
@@ -273,7 +273,7 @@ impl Selection {
                     &mut picks,
                 ),
             );
-            naming(operation, &[array.shape()], extended)?;
+            checking(operation, array.device(), &[array.shape()], extended)?;
         }
         // As in NumPy, integers count as lists here, and lists that lie apart put their axes first.
         let is_advanced = |index: &&Index| is_list(index) || matches!(index, Index::At(_));

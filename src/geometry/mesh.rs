@@ -47,10 +47,12 @@ fn list_triangles<T: Float>(
     triangles[tid()] = corners(vertices, faces[tid()]);
 }
 
+type Faces<T> = (Array<Triangle<T>>, Array<Aabb<T>>);
+
 fn triangles_and_boxes<T: Float>(
     vertices: &Array<Point<T>>,
     faces: &Array<[u32; 3]>,
-) -> Result<(Array<Triangle<T>>, Array<Aabb<T>>)> {
+) -> Result<Faces<T>> {
     let triangles = Array::computed(faces.len(), faces.device(), |out| {
         launch(faces.len(), list_triangles(&vertices.detach(), faces, out))
     })?;

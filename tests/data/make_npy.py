@@ -10,3 +10,5 @@ with open("version_2.npy", "wb") as file:
 np.save("flags.npy", np.array([0, 1, 7], "u1").view(bool))
 np.save("scalar.npy", np.int64(-5))
 np.save("structured.npy", np.zeros(2, [("a", "<u4"), ("b", "<f4")]))
+np.savez("stored.npz", counts=counts.astype("<f4"), scalar=np.int64(-5))
+np.savez_compressed("compressed.npz", counts=np.asfortranarray(counts.astype(">f4")))

@@ -14,6 +14,7 @@ mod geometry;
 mod gradients;
 mod graphs;
 mod halves;
+mod interop;
 mod language;
 mod locals;
 mod math;

@@ -109,3 +109,23 @@ fn no_damage_to_a_header_panics() {
         }
     }
 }
+
+#[test]
+fn archives_load_by_name() {
+    let want = Array::<Vec3>::load_npy(data("plain")).unwrap().to_vec().unwrap();
+    for path in ["tests/data/stored.npz", "tests/data/compressed.npz"] {
+        assert_eq!(Array::<Vec3>::load_npz(path, "counts").unwrap().to_vec().unwrap(), want);
+        assert_error(Array::<f32>::load_npz(path, "other"), &[path, "`other`", "counts"]);
+        assert_error(Array::<f64>::load_npz(path, "counts"), &[path, "f4"]);
+        let (bytes, file) = (std::fs::read(path).unwrap(), tempfile::NamedTempFile::new().unwrap());
+        for position in 0..bytes.len() {
+            let mut damaged = bytes.clone();
+            damaged[position] ^= 0x7f;
+            std::fs::write(&file, damaged).unwrap();
+            if let Ok(loaded) = Array::<Vec3>::load_npz(&file, "counts") {
+                assert_eq!(loaded.to_vec().unwrap(), want);
+            }
+        }
+    }
+    assert_error(Array::<f32>::load_npz(data("plain"), "counts"), &["plain.npy", "Zip"]);
+}

@@ -34,6 +34,7 @@ pub fn with_deep_stack<R: Send>(
     work: impl FnOnce() -> Result<R, Error> + Send,
 ) -> Result<R, Error> {
     const STACK_BYTES: usize = 256 << 20;
+    let _span = tracing::debug_span!("compile").entered();
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().name("wp-compiler".into()).stack_size(STACK_BYTES);
         let thread =

@@ -97,6 +97,8 @@ impl Executable {
         if let Some(listed) = graph::with_capture(|capture| Some(capture?.launch(self, inputs))) {
             return listed.map(|()| Outcome::Done);
         }
+        let kernel = &self.function.signature.name;
+        let _span = tracing::trace_span!("launch", %kernel, device = %self.device).entered();
         // SAFETY: the caller's guarantees are passed on.
         unsafe {
             match &self.code {

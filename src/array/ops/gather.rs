@@ -5,7 +5,7 @@
 
 use wp_runtime::{Error, Result, Shape};
 
-use super::{at, by_order, naming};
+use super::{at, by_order, checking};
 use crate::array::slice::{around, wrapped};
 use crate::{Array, Integer, Scalar, Value, kernel, launch, tid3, with_device};
 
@@ -94,8 +94,9 @@ impl<T: Value> Array<T> {
         let index = indices
             .reshape([indices.len(), 1])?
             .broadcast_for(operation, &[outer, indices.len(), inner])?;
-        naming(
+        checking(
             operation,
+            self.device(),
             &[self.shape(), indices.shape()],
             self.reshape([outer, len, inner])?.gathered(&index),
         )?
@@ -137,7 +138,8 @@ impl<T: Value> Array<T> {
             .spanned_by("gather", index, Some(axis))?
             .lines(axis)?
             .gathered(&index.lines(axis)?);
-        naming("gather", &[self.shape(), index.shape()], gathered)?.into_shape(index.shape())
+        checking("gather", self.device(), &[self.shape(), index.shape()], gathered)?
+            .into_shape(index.shape())
     }
 
     /// A copy in which `change` has replaced the lines that `index` spans.
@@ -153,7 +155,7 @@ impl<T: Value> Array<T> {
             values.spanned_by(operation, index, None)?,
         );
         let changed = change(part.lines(axis)?, &index.lines(axis)?, &values.lines(axis)?);
-        let changed = naming(operation, &[self.shape(), index.shape()], changed)?
+        let changed = checking(operation, self.device(), &[self.shape(), index.shape()], changed)?
             .into_shape(resized(index.shape(), axis, self.dim(axis)))?;
         if changed.shape() == self.shape() {
             return Ok(changed);

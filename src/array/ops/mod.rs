@@ -21,7 +21,7 @@ use std::any::Any;
 pub use attention::{attention, causal_attention};
 pub use elementwise::Operand;
 pub use reduce::Truth;
-use wp_runtime::{Error, Result};
+use wp_runtime::{Device, Error, Result};
 
 use crate::{Array, Value, func};
 
@@ -58,6 +58,16 @@ pub(super) fn naming<R>(
         }
         other => other,
     })
+}
+
+/// The same for a kernel that checks indices. It waits for a GPU, which would report them later.
+pub(super) fn checking<R>(
+    operation: &'static str,
+    device: Device,
+    shapes: &[&[usize]],
+    result: Result<R>,
+) -> Result<R> {
+    naming(operation, shapes, result.and_then(|result| device.synchronize().map(|()| result)))
 }
 
 /// Whether `T` is a float of 16 bits, whose sums are taken in `f32`.

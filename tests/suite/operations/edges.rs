@@ -28,6 +28,7 @@ fn bad_arguments_name_the_operation_and_change_nothing() -> Result<()> {
     assert_error(A::zeros([1; 8])?.unsqueeze(0), &["unsqueeze"]);
     assert_error(x.assign(s![0], &other), &["assign", "[4]"]);
     assert_error(x.assign(s![[0, 5]], 0.0), &["assign", "[2, 3]"]);
+    assert_error(x.assign(s![&array(&[0, 5])], 0.0), &["assign", "[2, 3]"]);
     assert_array(Ok(x), &[2, 3], &[1; 6]);
     Ok(())
 }

@@ -1,0 +1,8 @@
+//! Other libraries' types, each behind the feature of its name.
+
+#[cfg(feature = "mint")]
+mod mint;
+#[cfg(feature = "mpi")]
+pub mod mpi;
+#[cfg(feature = "ndarray")]
+mod ndarray;

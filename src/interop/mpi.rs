@@ -1,0 +1,114 @@
+//! Exchanges between the ranks of an MPI job, which tapes differentiate.
+//!
+//! The gradients on each rank are those of the sum of all the ranks' losses. Going backward
+//! communicates too, so every rank makes the same calls in the same order, with an input that is
+//! tracked on all or none, and has a loss that depends on each result. The data go through the
+//! host, on the world communicator.
+
+use mpi::collective::SystemOperation;
+use mpi::point_to_point::send_receive_into;
+use mpi::topology::SimpleCommunicator;
+use mpi::traits::{Communicator, CommunicatorCollectives, Equivalence};
+use wp_runtime::{Error, Result};
+
+use crate::array::only;
+use crate::{Array, Components, Float, Operation, s, with_device};
+
+/// A linear exchange that is its own transpose.
+#[derive(Clone, Copy)]
+enum Exchange {
+    Sum,
+    /// The first row goes to the rank before and the second to the rank after, and theirs come back.
+    Neighbours,
+}
+
+impl Exchange {
+    fn run<T: Float + Equivalence>(self, x: &Array<T>) -> Result<Array<T>> {
+        if !mpi::environment::is_initialized() || mpi::environment::is_finalized() {
+            return Err(Error::Device(
+                "MPI is not running; keep the result of `mpi::initialize` alive".to_owned(),
+            ));
+        }
+        let (world, sent) = (SimpleCommunicator::world(), x.to_vec()?);
+        // MPI would abort, or hang, on buffers that differ.
+        let (len, mut extremes) = (sent.len() as i64, [0_i64; 2]);
+        world.all_reduce_into(&[len, -len], &mut extremes, SystemOperation::max());
+        if extremes != [len, -len] || len > i32::MAX.into() {
+            let [most, least] = [extremes[0], -extremes[1]];
+            return Err(Error::shape(
+                "mpi",
+                format!(
+                    "the ranks have from {least} to {most} numbers, and need one count below 2^31"
+                ),
+            ));
+        }
+        let mut received = vec![T::ZERO; sent.len()];
+        match self {
+            Self::Sum => {
+                world.all_reduce_into(&sent[..], &mut received[..], SystemOperation::sum())
+            }
+            Self::Neighbours => {
+                let (rank, half) = (world.rank(), sent.len() / 2);
+                // Even ranks start with the rank after them, so that all pairs talk at once.
+                for side in [1 - rank % 2, rank % 2] {
+                    let (other, part) =
+                        (rank + 2 * side - 1, side as usize * half..(side as usize + 1) * half);
+                    if (0..world.size()).contains(&other) {
+                        let other = world.process_at_rank(other);
+                        send_receive_into(&sent[part.clone()], &other, &mut received[part], &other);
+                    }
+                }
+            }
+        }
+        with_device(x.device(), || Array::from_slice(&received))?.reshape(x.shape())
+    }
+}
+
+impl<T: Float + Equivalence> Operation<T> for Exchange {
+    const NAME: &'static str = "mpi";
+    const HAS_SECOND_DERIVATIVE: bool = true;
+
+    fn forward(&self, inputs: &[&Array<T>], _: &mut Vec<Array<T>>) -> Result<Array<T>> {
+        self.run(inputs[0])
+    }
+
+    fn backward(
+        &self,
+        _: &[Array<T>],
+        seed: &Array<T>,
+        _: &[bool],
+    ) -> Result<Vec<Option<Array<T>>>> {
+        Ok(vec![Some(self.run(seed)?)])
+    }
+
+    fn tangent(
+        &self,
+        _: &[&Array<T>],
+        _: &Array<T>,
+        tangents: &[Option<Array<T>>],
+    ) -> Result<Array<T>> {
+        self.apply(&[only(tangents)])
+    }
+}
+
+/// The sum of `x` over all ranks.
+pub fn all_reduce<V: Components<Number: Float + Equivalence>>(x: &Array<V>) -> Result<Array<V>> {
+    Array::from_components(&Exchange::Sum.apply(&[&x.components()?])?)
+}
+
+/// `x` with `width` more rows at each end: the last of the rank before, and the first of the rank
+/// after. Past the first and the last rank they are zero.
+pub fn with_halo<V: Components<Number: Float + Equivalence>>(
+    x: &Array<V>,
+    width: usize,
+) -> Result<Array<V>> {
+    let Some(last) = x.shape().first().and_then(|rows| rows.checked_sub(width)) else {
+        return Err(Error::shape(
+            "with_halo",
+            format!("shape {:?} does not have {width} rows", x.shape()),
+        ));
+    };
+    let ends = Array::stack(&[&x.slice(s![..width])?, &x.slice(s![last..])?], 0)?;
+    let halo = Array::<V>::from_components(&Exchange::Neighbours.apply(&[&ends.components()?])?)?;
+    Array::concatenate(&[&halo.slice(s![0])?, x, &halo.slice(s![1])?], 0)
+}
