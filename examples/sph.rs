@@ -14,7 +14,7 @@ const RADIUS: f32 = 2.0 * SPACING;
 const TANK: Vec3 = Vec3::new(1.0, 2.0, 6.0 * SPACING);
 const STIFFNESS: f32 = 150.0;
 const VISCOSITY: f32 = 40.0;
-const DT: f32 = 5e-4;
+const DT: f32 = 1e-3;
 
 /// How much a neighbour counts. The sum is one on the starting lattice.
 #[wp::func]
@@ -24,7 +24,7 @@ fn weight(distance: f32) -> f32 {
 
 #[wp::kernel]
 fn find_pressure(grid: &HashGrid, x: &Array<Vec3>, pressure: &mut Array<f32>) {
-    let (i, mut density) = (tid(), 0.0);
+    let (i, mut density) = (grid.point_index(tid()), 0.0);
     for j in grid.neighbors(x[i], RADIUS) {
         density += weight(x[i].distance(x[j]));
     }
@@ -33,18 +33,19 @@ fn find_pressure(grid: &HashGrid, x: &Array<Vec3>, pressure: &mut Array<f32>) {
 
 #[wp::kernel]
 fn advance(grid: &HashGrid, now: &Particles, pressure: &Array<f32>, next: &mut Particles) {
-    let (x, v, mut acceleration) = (now.x[tid()], now.v[tid()], Vec3::new(0.0, -9.8, 0.0));
+    let i = grid.point_index(tid());
+    let (x, v, mut acceleration) = (now.x[i], now.v[i], Vec3::new(0.0, -9.8, 0.0));
     for j in grid.neighbors(x, RADIUS) {
         let nearness = 1.0 - x.distance(now.x[j]) / RADIUS;
         acceleration += (x - now.x[j]).normalize()
-            * ((pressure[tid()] + pressure[j]) * nearness * nearness * 1.45 / RADIUS);
+            * ((pressure[i] + pressure[j]) * nearness * nearness * 1.45 / RADIUS);
         acceleration += (now.v[j] - v) * (VISCOSITY * weight(x.distance(now.x[j])));
     }
     // The walls are springs, half a spacing thick.
     let margin = Vec3::splat(0.5 * SPACING);
     acceleration += (x.clamp(margin, TANK - margin) - x) * 1e5;
-    next.v[tid()] = v + acceleration * DT;
-    next.x[tid()] = x + (v + acceleration * DT) * DT;
+    next.v[i] = v + acceleration * DT;
+    next.x[i] = x + (v + acceleration * DT) * DT;
 }
 
 #[derive(Clone, wp::Value)]
@@ -62,7 +63,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut now = Particles { v: x.zeros_like()?, x };
     let (mut next, mut pressure, mut steps) = (now.clone(), Array::zeros(count)?, 0);
     let (mut canvas, mut height) = (canvas::Canvas::new(4, Vec2::splat(0.5), 0.52), 0.0);
-    for (panel, time) in (0..).zip([0.0, 0.25, 0.6, 4.0]) {
+    for (panel, time) in (0..).zip([0.0, 0.25, 0.6, 2.0]) {
         while (steps as f32) * DT < time {
             let grid = HashGrid::new(&now.x, RADIUS)?;
             launch(count, find_pressure(&grid, &now.x, &mut pressure))?;

@@ -7,6 +7,7 @@
 
 use wp_runtime::{Error, Result};
 
+use super::batch::Batch;
 use super::{Aabb, Point};
 use crate::{Array, Float, Value, detach, func, kernel, launch, tid, with_device};
 
@@ -133,16 +134,20 @@ impl Walk {
         self.trail = (self.trail >> levels) & !1;
     }
 
-    /// The next item whose box has a finite `cost` of at most `limit`, cheaper branches first. It
-    /// may also give one that was within an earlier limit.
-    pub fn next_item<T: Float>(
+    pub fn goes_on(self) -> bool {
+        self.node != 0
+    }
+
+    /// Takes one step towards the items whose boxes have a finite `cost` of at most `limit`, cheaper
+    /// branches first, and gives one if it reaches it. That may be within only an earlier limit.
+    pub fn step<T: Float>(
         &mut self,
         bvh: &Bvh<T>,
         cost: impl Fn(Aabb<T>) -> T,
         limit: T,
-    ) -> Option<usize> {
+    ) -> Option<u32> {
         let leaves = bvh.items.len() as u32;
-        while (self.node != 0) & (self.node < leaves) {
+        if self.node < leaves {
             let child = 2 * self.node;
             let (left, right) =
                 (cost(bvh.nodes[child as usize]), cost(bvh.nodes[(child + 1) as usize]));
@@ -155,12 +160,30 @@ impl Walk {
                 self.go_back();
             }
         }
-        if self.node == 0 {
+        if self.node < leaves {
             return None;
         }
         let item = bvh.items[(self.node - leaves) as usize];
         self.go_back();
-        Some(item as usize)
+        Some(item)
+    }
+
+    /// The next of all such items.
+    fn next_item<T: Float>(
+        &mut self,
+        found: &mut Batch,
+        bvh: &Bvh<T>,
+        cost: impl Fn(Aabb<T>) -> T + Copy,
+        limit: T,
+    ) -> Option<usize> {
+        if found.is_empty() {
+            while self.goes_on() & found.has_room() {
+                if let Some(item) = self.step(bvh, cost, limit) {
+                    found.push(item);
+                }
+            }
+        }
+        found.pop()
     }
 }
 
@@ -169,6 +192,7 @@ impl Walk {
 pub struct Overlaps<'a, T: Float> {
     bvh: &'a Bvh<T>,
     walk: Walk,
+    found: Batch,
     query: Aabb<T>,
 }
 
@@ -177,6 +201,7 @@ pub struct Overlaps<'a, T: Float> {
 pub struct Crossings<'a, T: Float> {
     bvh: &'a Bvh<T>,
     walk: Walk,
+    found: Batch,
     origin: Point<T>,
     inverse: Point<T>,
     limit: T,
@@ -186,7 +211,7 @@ pub struct Crossings<'a, T: Float> {
 impl<T: Float> Bvh<T> {
     /// The items whose boxes share a point with `query`, in no set order.
     pub fn overlaps(&self, query: Aabb<T>) -> Overlaps<'_, T> {
-        Overlaps { bvh: self, walk: Walk::start(), query: detach(query) }
+        Overlaps { bvh: self, walk: Walk::start(), found: Batch::new(), query: detach(query) }
     }
 
     /// The items whose boxes hold `origin + t * direction` for some `t` from 0 to `limit`, to within
@@ -196,6 +221,7 @@ impl<T: Float> Bvh<T> {
         Crossings {
             bvh: self,
             walk: Walk::start(),
+            found: Batch::new(),
             origin,
             inverse: direction.map(|x: T| x.recip()),
             limit,
@@ -210,6 +236,7 @@ impl<T: Float> Iterator for Overlaps<'_, T> {
     fn next(&mut self) -> Option<usize> {
         let query = self.query;
         self.walk.next_item(
+            &mut self.found,
             self.bvh,
             |bounds: Aabb<T>| if bounds.overlaps(query) { T::ZERO } else { T::INFINITY },
             T::ZERO,
@@ -226,6 +253,6 @@ impl<T: Float> Iterator for Crossings<'_, T> {
         let cost = |bounds: Aabb<T>| {
             if bounds.min[0] <= bounds.max[0] { bounds.entry(origin, inverse) } else { T::INFINITY }
         };
-        self.walk.next_item(self.bvh, cost, self.limit)
+        self.walk.next_item(&mut self.found, self.bvh, cost, self.limit)
     }
 }

@@ -7,6 +7,7 @@
 use wp_runtime::{Error, Result};
 
 use super::Point;
+use super::batch::Batch;
 use crate::{Array, Float, Value, Vector, detach, func, kernel, launch, tid, with_device};
 
 /// Points in a grid of cubic cells with no bounds.
@@ -90,6 +91,7 @@ pub struct Neighbors<'a, T: Float> {
     left: u32,
     /// Whether the rows outnumber the points, so that one run of all the points stands for them.
     is_exhaustive: bool,
+    found: Batch,
 }
 
 #[func]
@@ -119,6 +121,7 @@ impl<T: Float> HashGrid<T> {
             next: 0,
             left: if is_exhaustive & is_valid { len } else { 0 },
             is_exhaustive,
+            found: Batch::new(),
         }
     }
 
@@ -130,38 +133,52 @@ impl<T: Float> HashGrid<T> {
 }
 
 #[func]
+impl<T: Float> Neighbors<'_, T> {
+    fn has_rows_left(&self) -> bool {
+        (self.y != self.high[1]) | (self.z != self.high[2])
+    }
+
+    fn start_row(&mut self) {
+        let (grid, buckets) = (self.grid, self.grid.starts.len() as u32 - 1);
+        (self.y, self.z) =
+            if self.y == self.high[1] { (self.low[1], self.z + 1) } else { (self.y + 1, self.z) };
+        let (first, last) = (
+            bucket_of([self.low[0], self.y, self.z], buckets),
+            bucket_of([self.high[0], self.y, self.z], buckets),
+        );
+        let wrap = if last < first { grid.points.len() as u32 } else { 0 };
+        self.next = grid.starts[first as usize];
+        self.left = grid.starts[(last + 1) as usize] + wrap - self.next;
+    }
+
+    fn try_point(&mut self) {
+        let k = if self.next == self.grid.points.len() as u32 { 0 } else { self.next };
+        (self.next, self.left) = (k + 1, self.left - 1);
+        let point = self.grid.points[k as usize];
+        let cell = cell_of(point, self.grid.cells_per_unit);
+        let is_in_row = self.is_exhaustive | ((cell[1] == self.y) & (cell[2] == self.z));
+        if is_in_row & (point.distance_squared(self.centre) <= self.radius * self.radius) {
+            self.found.push(k);
+        }
+    }
+}
+
+#[func]
 impl<T: Float> Iterator for Neighbors<'_, T> {
     type Item = usize;
 
     fn next(&mut self) -> Option<usize> {
-        let (grid, len) = (self.grid, self.grid.points.len() as u32);
-        loop {
-            while self.left == 0 {
-                if (self.y == self.high[1]) & (self.z == self.high[2]) {
-                    return None;
+        if self.found.is_empty() {
+            while ((self.left > 0) | self.has_rows_left()) & self.found.has_room() {
+                if self.left == 0 {
+                    self.start_row();
                 }
-                (self.y, self.z) = if self.y == self.high[1] {
-                    (self.low[1], self.z + 1)
-                } else {
-                    (self.y + 1, self.z)
-                };
-                let buckets = grid.starts.len() as u32 - 1;
-                let (first, last) = (
-                    bucket_of([self.low[0], self.y, self.z], buckets),
-                    bucket_of([self.high[0], self.y, self.z], buckets),
-                );
-                self.next = grid.starts[first as usize];
-                self.left = grid.starts[(last + 1) as usize] + (if last < first { len } else { 0 })
-                    - self.next;
-            }
-            let k = if self.next == len { 0 } else { self.next };
-            (self.next, self.left) = (k + 1, self.left - 1);
-            let point = grid.points[k as usize];
-            let cell = cell_of(point, grid.cells_per_unit);
-            let is_in_row = self.is_exhaustive | ((cell[1] == self.y) & (cell[2] == self.z));
-            if is_in_row & (point.distance_squared(self.centre) <= self.radius * self.radius) {
-                return Some(grid.indices[k as usize] as usize);
+                while (self.left > 0) & self.found.has_room() {
+                    self.try_point();
+                }
             }
         }
+        let k = self.found.pop()?;
+        Some(self.grid.point_index(k))
     }
 }

@@ -110,10 +110,11 @@ impl<T: Float> Mesh<T> {
         mut limit: T,
     ) -> Option<usize> {
         let (mut walk, mut best) = (Walk::start(), u32::MAX);
-        while let Some(face) = walk.next_item(&self.bvh, bound, limit) {
-            let cost = cost(self.triangles[face]);
+        while walk.goes_on() {
+            let Some(face) = walk.step(&self.bvh, bound, limit) else { continue };
+            let cost = cost(self.triangles[face as usize]);
             if (cost <= limit) & (cost < T::INFINITY) {
-                (limit, best) = (cost, face as u32);
+                (limit, best) = (cost, face);
             }
         }
         (best != u32::MAX).then_some(best as usize)

@@ -4,6 +4,7 @@
 //! distances, points and normals are differentiable in the query and in a mesh's vertices.
 
 mod aabb;
+mod batch;
 mod bvh;
 mod hash_grid;
 mod marching_cubes;
