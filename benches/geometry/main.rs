@@ -70,7 +70,10 @@ fn main() -> Result<()> {
     time("mesh_refit", || mesh.refit(&vertices).map(|()| 0.0))?;
     macro_rules! queries {
         ($($kernel:ident($structure:ident)),*) => {$(
-            time(stringify!($kernel), || launch(points.len(), $kernel(&$structure, &points, &mut out)).and_then(|()| out.mean()?.item()))?;
+            time(stringify!($kernel), || {
+                launch(points.len(), $kernel(&$structure, &points, &mut out))?;
+                out.mean()?.item()
+            })?;
         )*};
     }
     queries!(

@@ -21,8 +21,12 @@ macro_rules! converts {
 macro_rules! sizes {
     ($($n:literal: $($vector:ident)*, $rows:ident $columns:ident;)*) => {$(
         $(converts!(Scalar: Vector<T, $n>, mint::$vector<T>, |v| v.to_array().into(), |v| Self::from_array(v.into()));)*
-        converts!(Scalar: Matrix<T, $n, $n>, mint::$rows<T>, |m| m.0.map(Vector::to_array).into(), |m| Self(<[[T; $n]; $n]>::from(m).map(Vector::from_array)));
-        converts!(Scalar: Matrix<T, $n, $n>, mint::$columns<T>, |m| mint::$rows::from(m).into(), |m| mint::$rows::from(m).into());
+        converts!(Scalar: Matrix<T, $n, $n>, mint::$rows<T>,
+            |m| m.0.map(Vector::to_array).into(),
+            |m| Self(<[[T; $n]; $n]>::from(m).map(Vector::from_array)));
+        converts!(Scalar: Matrix<T, $n, $n>, mint::$columns<T>,
+            |m| mint::$rows::from(m).into(),
+            |m| mint::$rows::from(m).into());
     )*};
 }
 
@@ -32,4 +36,6 @@ sizes! {
     4: Vector4, RowMatrix4 ColumnMatrix4;
 }
 
-converts!(Float: Quaternion<T>, mint::Quaternion<T>, |q| Self { v: q.xyz().into(), s: q.w }, |q| Self { x: q.v.x, y: q.v.y, z: q.v.z, w: q.s });
+converts!(Float: Quaternion<T>, mint::Quaternion<T>,
+    |q| Self { v: q.xyz().into(), s: q.w },
+    |q| Self { x: q.v.x, y: q.v.y, z: q.v.z, w: q.s });

@@ -94,7 +94,8 @@ impl<T: Float> System<T> {
                     Method::Bicgstab => "BiCGSTAB",
                 };
                 return Err(Error::NoConvergence(format!(
-                    "{name} did not converge: after {iterations} iterations the relative residual is {relative:.1e}, and the tolerance is {:.1e}",
+                    "{name} did not converge: after {iterations} iterations the relative \
+                     residual is {relative:.1e}, and the tolerance is {:.1e}",
                     self.tolerance
                 )));
             }

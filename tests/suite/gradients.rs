@@ -31,8 +31,17 @@ macro_rules! case {
             #[wp::kernel]
             fn kernel($x: &Array<f64>, $n: usize, $y: &mut Array<f64>) $body
 
-            let (x, mut y) = (input(&$values), zeros($len));
-            expect(&[&x], $loss, &$gradient, || launch($len, kernel(&x, $count, &mut y)).map(|()| y));
+            let f = |x: Array<f64>| {
+                let mut y = zeros($len);
+                launch($len, kernel(&x, $count, &mut y)).map(|()| y)
+            };
+            let (x, gradient) = (input(&$values), $gradient);
+            expect(&[&x], $loss, &gradient, || f(x.clone()));
+            // Powers of two, which no precision rounds.
+            let direction: Vec<_> = (0..x.len()).map(|k| (-0.5_f64).powi(k as i32 % 8)).collect();
+            let slope = wp::jvp(|x| f(x)?.sum(), &x, &array(&direction)).unwrap().1;
+            let want = std::iter::zip(gradient, direction).map(|(a, b)| a * b).sum();
+            assert_close(&[slope.item().unwrap()], &[want], 1e-9);
         }
     };
 }

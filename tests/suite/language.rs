@@ -311,3 +311,21 @@ fn inspection_shows_the_optimised_code() {
     assert!(adjoint.contains("accumulate d_x") && !adjoint.contains("save"), "{adjoint}");
     assert_eq!(adjoint.matches("loop").count(), 1, "{adjoint}");
 }
+
+#[test]
+fn inlining_past_the_limit_is_refused() {
+    #[wp::func]
+    fn tenfold(x: f32, f: impl Fn(f32) -> f32) -> f32 {
+        f(f(f(f(f(f(f(f(f(f(x))))))))))
+    }
+    #[wp::func]
+    fn thousandfold(x: f32, f: impl Fn(f32) -> f32 + Copy) -> f32 {
+        tenfold(x, |x: f32| tenfold(x, |x: f32| tenfold(x, f)))
+    }
+    #[wp::kernel]
+    fn vast(a: &mut Array<f32>) {
+        a[0] =
+            thousandfold(a[0], |x: f32| thousandfold(x, |x: f32| thousandfold(x, |x: f32| x * x)));
+    }
+    assert_error(wp::launch(1, vast(&mut zeros(1))), &["vast", "inlin"]);
+}

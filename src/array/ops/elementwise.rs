@@ -99,14 +99,17 @@ macro_rules! maps {
                 return $name(operation, $first, $($array,)* $($value,)? f);
             }
             let run = |$first: &Array<$first_ty> $(, $array: &Array<$ty>)*| {
-                Array::computed($first.shape(), $first.device(), |out| launch($first.shape(), $kernel(f, $first, $($array,)* $($value,)? out)))
+                Array::computed($first.shape(), $first.device(), |out| {
+                    launch($first.shape(), $kernel(f, $first, $($array,)* $($value,)? out))
+                })
             };
             let result = match layouts {
                 None => run($first $(, $array)*),
                 Some(layouts) => {
                     let mut layouts = layouts.into_iter();
                     let mut next = || layouts.next().expect("each array has one");
-                    run(&$first.viewed(operation, next())? $(, &$array.viewed(operation, next())?)*).and_then(|out| out.into_shape(shape))
+                    run(&$first.viewed(operation, next())? $(, &$array.viewed(operation, next())?)*)
+                        .and_then(|out| out.into_shape(shape))
                 }
             };
             naming(operation, &[$first.shape() $(, $array.shape())*], result)

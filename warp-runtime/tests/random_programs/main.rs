@@ -1,6 +1,7 @@
 //! Random programs, with nested loops, early exits, in-place writes, scatters and odd sizes, go
-//! through the whole compiler and the tape. The default device and the IR's interpreter are both
-//! compared with an independent interpreter of dual numbers, and that with finite differences.
+//! through the whole compiler, the tape and forward mode. The default device and the IR's
+//! interpreter are both compared with an independent interpreter of dual numbers, and that with
+//! finite differences.
 //!
 //! `WP_SEEDS=1000..2000` runs other programs than the default ones.
 
@@ -15,7 +16,9 @@ use std::sync::{Arc, Mutex};
 use fastrand::Rng;
 use wp_codegen::frontend::{Body, Type};
 use wp_codegen::ir::Scalar;
-use wp_runtime::{Arguments, Device, Kernel, KernelCache, RawArray, RawTape, Result, Shape};
+use wp_runtime::{
+    Arguments, Device, Kernel, KernelCache, RawArray, RawTape, Result, Session, Shape,
+};
 
 use crate::oracle::{Dual, Machine};
 use crate::program::{ARRAYS, Array, Program};
@@ -174,8 +177,23 @@ fn check(seed: u64) -> Result<bool> {
         let mut tape = RawTape::default();
         let (plain, recorded) = (run(inputs.clone())?, tape.record(|| run(inputs.clone()))?);
 
+        let (session, mut duals) = (Arc::<Session>::default(), inputs.clone());
+        for k in (0..ARRAYS.len()).filter(|&k| tracked[k]) {
+            // SAFETY: all the float arrays have one element type.
+            unsafe { duals[k].set_tangent(&session, io.upload(&directions[k], &shapes[k])?) }?;
+        }
+        let tangents: Vec<_> =
+            session.run(|| Ok(run(duals)?.iter().map(RawArray::tangent).collect()))?;
+
         for k in Array::Own as usize..ARRAYS.len() {
             let (array, want) = (ARRAYS[k], &oracle.arrays[k]);
+            let (slope, size) = dot(&seeds[k], want.iter().map(|dual| dual.1));
+            let tangent = tangents[k].as_ref().map(|it| io.download(it)).transpose()?;
+            let forward = dot(&seeds[k], tangent.unwrap_or_default()).0;
+            assert!(
+                (forward - slope).abs() <= tolerance * (1.0 + size),
+                "seed {seed}: the tangent of {array:?} is {forward}, not {slope}\n{program:?}"
+            );
             for got in [io.download(&plain[k])?, io.download(&recorded[k])?] {
                 for (position, (got, want)) in got.iter().zip(want).enumerate() {
                     let bound = tolerance
@@ -196,14 +214,13 @@ fn check(seed: u64) -> Result<bool> {
                 Err(error) if error.to_string().contains("was not computed") => continue,
                 other => other?,
             };
-            let (want, size) = dot(&seeds[k], want.iter().map(|dual| dual.1));
             let mut got = 0.0;
             for input in (0..ARRAYS.len()).filter(|&input| tracked[input]) {
                 got += dot(&directions[input], io.download(&gradients.wrt(&inputs[input])?)?).0;
             }
             assert!(
-                (got - want).abs() <= tolerance * (1.0 + size),
-                "seed {seed}: the slope of {array:?} is {got}, not {want}\n{program:?}"
+                (got - slope).abs() <= tolerance * (1.0 + size),
+                "seed {seed}: the slope of {array:?} is {got}, not {slope}\n{program:?}"
             );
         }
         Ok(())
