@@ -12,6 +12,7 @@ pub fn load(path: &Path) -> Result<Surface, String> {
     let failed = |cause: String| format!("{}: {cause}", path.display());
     let bytes = std::fs::read(path).map_err(|error| failed(error.to_string()))?;
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let data =
         obj::ObjData::load_buf_with_config(text.as_bytes(), obj::LoadConfig { strict: false })
             .map_err(|error| failed(error.to_string()))?;

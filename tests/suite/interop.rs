@@ -60,6 +60,7 @@ fn obj_files_load_as_people_save_them() {
     ] {
         let text = format!("\u{feff}mtllib missing.mtl\n{corners}{faces}\n").replace('\n', "\r\n");
         assert_eq!(load(&text).unwrap(), clean, "{text}");
+        assert_eq!(load(&text.replace('\n', "")).unwrap(), clean, "{text}");
     }
     for faces in ["f 1 2 9", "f 1 2 -9", "f 0 1 2", "v 1 2"] {
         assert!(load(&format!("{corners}{faces}\n")).is_err(), "{faces}");
