@@ -114,7 +114,13 @@ fn check(seed: u64) -> Result<bool> {
     let (width, arrays) = (program.width, std::array::from_fn(dual));
     let mut oracle =
         Machine { width, threads, param, links: &links, arrays, closest_call: 1.0, steepest: 1.0 };
+    // Rounding is amplified along untracked arrays too, so a run with every direction measures it.
+    let every =
+        |k: usize| values[k].iter().zip(&directions[k]).map(|(&v, &d)| Dual(v, d)).collect();
+    let mut probe = Machine { arrays: std::array::from_fn(every), ..oracle };
     (0..2).for_each(|_| oracle.run(&program));
+    (0..2).for_each(|_| probe.run(&program));
+    oracle.steepest = oracle.steepest.max(probe.steepest);
     let tolerance = oracle.steepest * if program.is_single { 1e-5 } else { 1e-11 };
     if oracle.closest_call < tolerance || tolerance > 2e-3 {
         return Ok(false);
