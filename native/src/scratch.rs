@@ -37,7 +37,7 @@ pub struct TrailView {
 pub struct Scratch<'a> {
     /// One view for each trail of the kernel.
     pub trails: *const TrailView,
-    /// The innermost index of the first thread of the group that faulted.
+    /// How far the group that faulted is from the start of the first row that was to run.
     pub fault_group: u64,
     /// One bit for each lane that faulted.
     pub fault_lanes: u64,

@@ -29,6 +29,8 @@ pub struct KernelCache([Memo<Key, Specialised>; BUCKETS]);
 
 /// A kernel of the library may have hundreds of instances.
 const BUCKETS: usize = 16;
+/// A search for races takes microseconds, and a time loop may bring other parameters at each step.
+const CLEARED: usize = 4096;
 
 impl KernelCache {
     /// An empty cache.
@@ -99,7 +101,8 @@ impl Kernel {
         let arguments = Arguments { types: &(self.describe)(), forms, functions };
         let function = optimise(&elaborate(self.define, arguments)?, &[]);
         let mut kernel = Specialised::new(fused(function, Prim::Mul, device)?, device)?;
-        kernel.suspects = Suspects::of(&kernel.forward.function, &kernel.forward.accesses);
+        kernel.suspects = Suspects::of(&kernel.forward.function, &kernel.forward.accesses)
+            .map(|suspects| (suspects, (0..CLEARED).map(|_| AtomicU64::new(0)).collect()));
         Ok(kernel)
     }
 }
@@ -115,9 +118,8 @@ pub(crate) struct Specialised {
     pub optimistic: Option<Executable>,
     /// Whether each array can carry a gradient.
     pub has_floats: Box<[bool]>,
-    suspects: Option<Suspects>,
-    /// The hash of the last parameters for which no race was proved.
-    cleared: AtomicU64,
+    /// The arrays that might race, and the hashes of parameters for which no race was proved.
+    suspects: Option<(Suspects, Box<[AtomicU64]>)>,
     derivatives: Memo<Box<[bool]>, Differentiated>,
     /// Each dual, and which arrays have tangents in it.
     duals: Memo<Box<[bool]>, (Specialised, Vec<usize>)>,
@@ -138,7 +140,6 @@ impl Specialised {
             optimistic: None,
             forward: Executable::new(function, device, Products::Exact)?,
             suspects: None,
-            cleared: AtomicU64::new(0),
             derivatives: Memo::new(),
             duals: Memo::new(),
             refusal: None,
@@ -168,11 +169,12 @@ impl Specialised {
     /// Refuses a launch of several threads that is sure to race.
     #[inline]
     pub fn refuse_races(&self, params: &[u64]) -> Result<()> {
-        let Some(suspects) = &self.suspects else { return Ok(()) };
+        let Some((suspects, cleared)) = &self.suspects else { return Ok(()) };
         let hash = rustc_hash::FxBuildHasher.hash_one(params);
-        if self.cleared.load(Relaxed) != hash {
+        let slot = &cleared[hash as usize % CLEARED];
+        if slot.load(Relaxed) != hash {
             suspects.prove(&self.forward.function, params)?;
-            self.cleared.store(hash, Relaxed);
+            slot.store(hash, Relaxed);
         }
         Ok(())
     }

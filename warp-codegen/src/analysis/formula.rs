@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use crate::ir::{Const, Def, Function, Op, Prim, Scalar, Value, Values};
 
 /// A deeper expression than this is not worked out.
-const DEEPEST: usize = 8;
+const DEEPEST: usize = 10;
 
 /// The least and the greatest of some whole numbers.
 pub type Bounds = RangeInclusive<i128>;

@@ -1,5 +1,6 @@
-//! A function compiled for the CPU, and the loop that runs a range of its threads.
+//! A function compiled for the CPU.
 
+mod runner;
 mod target;
 
 use std::ops::Range;
@@ -9,13 +10,14 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use cranelift_entity::EntityRef;
 use wp_native::scratch::{Journal, Scratch};
 
+use self::runner::Runner;
 pub use self::target::Target;
 use self::target::{BackEnd, MachineCode};
-use crate::analysis::{Accesses, Interleaving, MAX_SPAN, WorkModel};
-use crate::ir::{Const, Function, Site, Storage};
+use crate::analysis::{Accesses, Interleaving, WorkModel};
+use crate::ir::{Function, Site, Storage};
 use crate::lower::{Lowered, Products, lower};
-use crate::simd::{Exit, FaultSite, Program, RegType, Version, vectorise};
-use crate::{Error, FaultReport, MAX_RANK, with_deep_stack};
+use crate::simd::{FaultSite, Program, Version, vectorise};
+use crate::{Error, FaultReport, with_deep_stack};
 
 /// How many bytes past the end of an array generated code may read.
 pub const READ_AHEAD: usize = 16;
@@ -66,13 +68,13 @@ pub struct Inputs<'a> {
     pub journal: Option<&'a Journal>,
 }
 
-/// What generated code is given to run one span.
+/// What generated code is given to run one tile.
 #[repr(C)]
 pub(crate) struct Call<'a> {
     pub params: *const u64,
     pub arrays: *const *mut u8,
     pub scratch: *mut Scratch<'a>,
-    /// The threads' indices along the axes before the last.
+    /// The first row's indices along the axes before the last, and then the number of rows.
     pub row: *const u64,
     pub start: usize,
     pub end: usize,
@@ -105,10 +107,13 @@ impl CpuKernel {
         self.interleaving.vectors * self.width()
     }
 
-    /// The largest group that leaves little of a row of this `width` to the edge version.
+    /// The largest group that leaves little of these `rows` to the edge version.
     #[inline]
-    fn group_for(&self, width: usize) -> usize {
+    fn group_for(&self, rows: u64, width: usize) -> usize {
         let (mut lanes, margin) = (self.group(), self.width());
+        while rows > 1 && lanes > width && width >= margin {
+            lanes /= 2;
+        }
         let left_over = |lanes: usize| width.saturating_sub(margin + 1) & (lanes - 1);
         while self.interleaving.has_margins && left_over(lanes) >= margin.max(width / 16) {
             lanes /= 2;
@@ -208,9 +213,8 @@ impl CpuKernel {
     unsafe fn run_rows(&self, inputs: Inputs, threads: Range<usize>) -> Result<(), Box<Stop>> {
         let grid = &inputs.params[..self.lowered.function.signature.rank];
         let (&width, outer) = grid.split_last().unwrap_or((&1, &[]));
-        let width = width as usize;
-        let mut scratch = Scratch::new(self.trails, inputs.journal);
-        let lanes = self.group_for(width);
+        let (width, mut scratch) = (width as usize, Scratch::new(self.trails, inputs.journal));
+        let lanes = self.group_for(outer.iter().product(), width);
         if !self.has_run.load(Relaxed) {
             self.compile_together(width, lanes);
         }
@@ -218,21 +222,12 @@ impl CpuKernel {
             kernel: self,
             inputs,
             scratch: &mut scratch,
+            outer,
+            width,
             lanes,
-            row: [0; MAX_RANK],
             has_margins: false,
         };
-        let mut next = threads.start;
-        while next < threads.end {
-            let (mut row, start) =
-                if outer.is_empty() { (0, next) } else { (next / width, next % width) };
-            for (index, &extent) in runner.row.iter_mut().zip(outer).rev() {
-                (row, *index) = (row / extent as usize, row as u64 % extent);
-            }
-            let count = (threads.end - next).min(width - start).min(MAX_SPAN);
-            runner.span(start, start + count)?;
-            next += count;
-        }
+        runner.run(threads)?;
         if runner.scratch.journal_is_full() { Err(Box::new(Stop::OutOfMemory)) } else { Ok(()) }
     }
 }
@@ -244,97 +239,4 @@ fn table_words(storage: &Storage) -> Vec<u64> {
         constants.iter().flat_map(|it| it.bits().to_le_bytes().into_iter().take(it.ty().bytes()));
     let bytes: Vec<_> = bytes.chain([0; READ_AHEAD + 8]).collect();
     bytes.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)).collect()
-}
-
-/// A call of [`CpuKernel::run`], whose caller has vouched for the inputs.
-struct Runner<'a, 'j> {
-    kernel: &'a CpuKernel,
-    inputs: Inputs<'a>,
-    /// Borrowed, since it is too large to move on every launch.
-    scratch: &'a mut Scratch<'j>,
-    row: [u64; MAX_RANK],
-    /// The size of a group in the interior version.
-    lanes: usize,
-    /// Whether a whole span has been declined, so that the next ones will be too.
-    has_margins: bool,
-}
-
-impl Drop for Runner<'_, '_> {
-    fn drop(&mut self) {
-        self.kernel.back_end.finish_stores();
-    }
-}
-
-impl Runner<'_, '_> {
-    /// An assumption that fails mostly fails near the ends of a row, so those are split off first.
-    fn span(&mut self, start: usize, end: usize) -> Result<(), Box<Stop>> {
-        let (lanes, margin) = (self.lanes, self.kernel.width());
-        let groups = |from: usize, to: usize| from + (to.saturating_sub(from) & !(lanes - 1));
-        let mut done = groups(start, end);
-        if done > start && (self.has_margins || !self.call(Version::Interior, start, done)?) {
-            self.has_margins = true;
-            let inner = (start + margin).min(end);
-            done = groups(inner, end - 1);
-            self.call(Version::Edge, start, inner)?;
-            self.bisect(inner, done)?;
-        }
-        if done < end {
-            self.call(Version::Edge, done, end)?;
-        }
-        Ok(())
-    }
-
-    fn bisect(&mut self, start: usize, end: usize) -> Result<(), Box<Stop>> {
-        if start == end || self.call(Version::Interior, start, end)? {
-            return Ok(());
-        }
-        let middle = start + (((end - start) / 2) & !(self.lanes - 1));
-        if middle == start {
-            return self.call(Version::Edge, start, end).map(drop);
-        }
-        self.bisect(start, middle)?;
-        self.bisect(middle, end)
-    }
-
-    /// Returns whether the version took the span.
-    #[inline]
-    fn call(&mut self, version: Version, start: usize, end: usize) -> Result<bool, Box<Stop>> {
-        let lanes = if version == Version::Edge { self.kernel.width() } else { self.lanes };
-        let compiled = self.kernel.compiled(version, lanes)?;
-        let (params, arrays) = (self.inputs.params.as_ptr(), self.inputs.arrays.as_ptr());
-        let call =
-            Call { params, arrays, scratch: self.scratch, row: self.row.as_ptr(), start, end };
-        // SAFETY: the caller of `run` vouched for the inputs, the span lies in one row of the grid
-        // and suits the version, and the code checks each index against its extent.
-        let code = unsafe { compiled.code.run(call) };
-        match Exit::from_code(code) {
-            Exit::Done => Ok(true),
-            Exit::Declined => Ok(false),
-            Exit::WroteNan => Err(Box::new(Stop::WroteNan)),
-            Exit::OutOfMemory => Err(Box::new(Stop::OutOfMemory)),
-            Exit::Fault(index) => Err(Box::new(Stop::Fault(self.report(&compiled.faults[index])))),
-        }
-    }
-
-    #[cold]
-    fn report(&self, FaultSite { fault, site, details }: &FaultSite) -> FaultReport {
-        let signature = &self.kernel.lowered.function.signature;
-        let lane = self.scratch.fault_lanes.trailing_zeros() as usize;
-        let mut thread = self.row[..signature.rank].to_vec();
-        if let Some(last) = thread.last_mut() {
-            *last = self.scratch.fault_group + lane as u64;
-        }
-        let detail = |(k, ty): (usize, &RegType)| {
-            let lane = if ty.varying { lane } else { 0 };
-            // SAFETY: the code has just written this lane of each of the fault's details.
-            Const::from_bits(ty.scalar, unsafe { (*self.scratch.fault_details.as_ptr())[k][lane] })
-        };
-        FaultReport::new(
-            signature,
-            fault,
-            *site,
-            thread,
-            &details.iter().enumerate().map(detail).collect::<Vec<_>>(),
-        )
-    }
 }

@@ -105,6 +105,16 @@ impl<'a> Translator<'a> {
                     .map(|lane| Pointer(base, lane * stride * size as i64))
                     .collect()
             }
+            Place::Spaced { first, stride } => {
+                let (first, step) = (
+                    self.pointer(transfer, self.uniform(first)),
+                    self.scaled(self.uniform(stride), size),
+                );
+                let next = |&Pointer(base, _): &Pointer| {
+                    Some(Pointer(self.builder.ins().iadd(base, step), 0))
+                };
+                std::iter::successors(Some(first), next).take(self.program.lanes).collect()
+            }
             Place::Each(index) => {
                 self.split(index).into_iter().map(|index| self.pointer(transfer, index)).collect()
             }

@@ -48,15 +48,7 @@ impl Math<'_> {
                 let sum = self.op(Prim::Add, [high, low]);
                 self.binary(Prim::Mul, sum, 0.5)
             }
-            MathFn::Tanh => {
-                // Past 20 the result is one, and the quotient would come to overflow.
-                let (size, two) = (self.clamp(size, [0.0, 20.0]), self.value(2.0));
-                let twice = self.op(Prim::Add, [size, size]);
-                let above = self.exp_m1(twice);
-                let whole = self.plus(above, two);
-                let quotient = self.quotient(above, whole);
-                self.op(Prim::Add, quotient)
-            }
+            MathFn::Tanh => self.tanh(size),
             MathFn::Ln1p => {
                 let sum = self.sum(x, one);
                 ln(self, sum)

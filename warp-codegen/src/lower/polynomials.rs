@@ -32,6 +32,8 @@ struct Format {
     sin: &'static [f64],
     /// `(cos(r) - 1) / r²` likewise.
     cos: &'static [f64],
+    /// `(tanh(r) / r - 1) / r²` likewise, for `|r| <= 3/4`.
+    tanh: &'static [f64],
 }
 
 const SINGLE: Format = Format {
@@ -45,6 +47,7 @@ const SINGLE: Format = Format {
     greatest_angle: 1e5,
     sin: &[-0.16666667, 0.008333332, -0.00019840029, 2.7242418e-6],
     cos: &[-0.5, 0.041666664, -0.0013888275, 2.4541747e-5],
+    tanh: &[-0.3333333, 0.13333179, -0.053935852, 0.021615319, -0.007933808, 0.0019095024],
 };
 
 #[rustfmt::skip]
@@ -71,6 +74,13 @@ const DOUBLE: Format = Format {
     cos: &[
         -0.5, 0.041666666666666664, -0.0013888888888887395, 2.480158729876295e-5,
         -2.755731727031051e-7, 2.087614597263508e-9, -1.1382611119025631e-11,
+    ],
+    tanh: &[
+        -0.3333333333333333, 0.13333333333332661, -0.05396825396758208,
+        0.021869488509711037, -0.008863234987439102, 0.0035921213885060418,
+        -0.0014557818253310693, 0.0005897469986953327, -0.00023809406936979282,
+        9.42476297649358e-05, -3.449472469998217e-05, 1.0048053928129499e-05,
+        -1.6408599646831444e-06,
     ],
 };
 
@@ -201,6 +211,20 @@ impl<'a> Math<'a> {
     pub fn exp(&mut self, x: Value) -> Value {
         let (n, [r, _]) = self.reduce_exponent(x);
         self.scaled_exp(n, r)
+    }
+
+    /// `tanh` of a `size` that is not negative: `1 - 2 / (exp(2x) + 1)`, except where that cancels.
+    pub fn tanh(&mut self, size: Value) -> Value {
+        let [square, twice] = [Prim::Mul, Prim::Add].map(|prim| self.op(prim, [size, size]));
+        let (tail, cube) =
+            (self.horner(square, self.format.tanh), self.op(Prim::Mul, [square, size]));
+        let small = self.mul_add(cube, tail, size);
+        let power = self.exp(twice);
+        let divisor = self.binary(Prim::Add, power, 1.0);
+        let shortfall = self.binary(Prim::Div, 2.0, divisor);
+        let choices =
+            [self.binary(Prim::Lt, size, 0.75), small, self.binary(Prim::Sub, 1.0, shortfall)];
+        self.op(Prim::Select, choices)
     }
 
     pub fn exp2(&mut self, x: Value) -> Value {

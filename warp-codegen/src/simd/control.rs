@@ -29,6 +29,48 @@ impl<'a> Vectoriser<'a> {
         }
     }
 
+    /// Whether `value` is `old` in the lanes outside `mask`, having changed only under it.
+    fn keeps(&self, value: Value, old: Value, mask: Reg) -> bool {
+        let earlier = |&value: &Value| {
+            self.origins[value].filter(|origin| origin.1 == mask).map(|origin| origin.0)
+        };
+        std::iter::successors(Some(value), earlier).any(|value| value == old)
+    }
+
+    /// Changes `vars` from `olds` to `values`, which a block yields under `mask`. State that nested
+    /// branches and loops pass outwards is blended only once, by the innermost.
+    fn update(&mut self, vars: &[Var], olds: &[Value], values: &[Value], mask: Reg) {
+        for ((&var, &old), &value) in vars.iter().zip(olds).zip(values) {
+            let (lanes, new, rest) = match self.function.values.prim(value) {
+                _ if self.keeps(value, old, mask) => {
+                    let new = self.spread(value);
+                    self.emit.push(Stmt::Set(var, new));
+                    continue;
+                }
+                Some((Prim::Select, &[cond, yes, no])) if self.keeps(no, old, mask) => {
+                    let cond = self.operand(cond);
+                    (self.narrowed(Some(mask), cond), yes, no)
+                }
+                Some((Prim::Select, &[cond, yes, no])) if self.keeps(yes, old, mask) => {
+                    let cond = self.operand(cond);
+                    let opposite = self.emit.prim(Prim::Not, &[cond]);
+                    (self.narrowed(Some(mask), opposite), no, yes)
+                }
+                _ => (mask, value, old),
+            };
+            let choices = [new, rest].map(|value| self.spread(value));
+            let blend = self.emit.prim(Prim::Select, &[lanes, choices[0], choices[1]]);
+            self.emit.push(Stmt::Set(var, blend));
+        }
+    }
+
+    /// Notes that `results` started as `olds`, and changed only in some lanes of `mask`.
+    fn note_origins(&mut self, results: &[Value], olds: &[Value], mask: Mask) {
+        for (&result, &old) in results.iter().zip(olds) {
+            self.origins[result] = mask.map(|mask| (old, mask));
+        }
+    }
+
     pub(super) fn define(&mut self, values: &[Value], vars: &[Var]) {
         for (&value, &var) in values.iter().zip(vars) {
             self.regs[value] = Some(self.emit.get(var));
@@ -72,8 +114,13 @@ impl<'a> Vectoriser<'a> {
                 let any = (!is_cheap).then(|| self.emit.across(lanes, Expr::Any));
                 any.inspect(|_| self.emit.open());
                 self.block(block, Some(lanes));
-                let is_first = k == 0 && empty.is_none();
-                self.assign(&vars, results, &block.yields, (!is_first).then_some(chosen));
+                match empty.map(|k| &branch.branches[k].yields) {
+                    Some(olds) => {
+                        self.update(&vars, olds, &block.yields, lanes);
+                        self.note_origins(results, olds, mask);
+                    }
+                    None => self.assign(&vars, results, &block.yields, (k == 1).then_some(chosen)),
+                }
                 if let Some(any) = any {
                     let body = self.emit.close();
                     self.emit.branch(any, true, body, rare == Some(k));
@@ -125,7 +172,17 @@ impl<'a> Vectoriser<'a> {
         };
         self.define(&state, &vars);
         self.block(&repeat.body, lanes.or(mask));
-        self.assign(&vars, &state, &repeat.body.yields, lanes);
+        match lanes {
+            Some(lanes) => {
+                self.update(&vars, &state, &repeat.body.yields, lanes);
+                self.note_origins(
+                    &column(|carried| carried.result),
+                    &column(|carried| carried.init),
+                    mask,
+                );
+            }
+            None => self.assign(&vars, &state, &repeat.body.yields, None),
+        }
         let after = if ascends { self.emit.prim(Prim::Add, &[now, one]) } else { now };
         self.emit.push(Stmt::Set(counter, after));
         let again = if ascends {
@@ -172,7 +229,12 @@ impl<'a> Vectoriser<'a> {
         let (in_range, proceeds) =
             (self.emit.prim(Prim::Lt, &[next, limit]), self.reg(repeat.proceed));
         let always = self.function.values.constant(repeat.proceed).is_some_and(|c| c.is_true());
-        let tests = [Some(in_range), (!always).then_some(proceeds)].into_iter().flatten();
+        // No counter lives to reach the limit of a `while`.
+        let is_endless =
+            self.function.values.constant(repeat.limit).is_some_and(|c| c.bits() == u64::MAX);
+        let tests = [(always || !is_endless).then_some(in_range), (!always).then_some(proceeds)]
+            .into_iter()
+            .flatten();
         let (varying, mut uniform): (Vec<_>, Vec<_>) =
             tests.partition(|&test| self.emit.ty(test).varying);
         if let Some((running, lanes)) = running {

@@ -1,11 +1,12 @@
 //! Writes the statements of a [`Program`].
 //!
 //! The outermost block is the *prologue*, which runs once for a span. Whatever can be computed
-//! from its registers alone is put there.
+//! from its registers alone is put there, or before it in the *preamble* if it is the same in every
+//! row of the tile.
 
 use std::sync::Arc;
 
-use cranelift_entity::{PrimaryMap, SecondaryMap};
+use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap};
 use rustc_hash::FxHashMap;
 
 use super::{Expr, Program, Reg, RegType, Stmt, Var};
@@ -16,6 +17,8 @@ pub struct Emitter {
     /// The open blocks, and the expressions that each defines.
     blocks: Vec<(Vec<Stmt>, Vec<Expr>)>,
     depths: SecondaryMap<Reg, usize>,
+    /// The registers of the preamble, which is the program's body so far.
+    fixed: EntitySet<Reg>,
     available: FxHashMap<Expr, Reg>,
     /// The records that the open blocks have made room for, and at what depth.
     reserved: Vec<(usize, Trail, Reg)>,
@@ -37,13 +40,19 @@ impl Emitter {
             program,
             blocks,
             depths: SecondaryMap::new(),
+            fixed: EntitySet::new(),
             available: FxHashMap::default(),
             reserved: Vec::new(),
         }
     }
 
-    pub fn finish(mut self) -> Program {
-        self.program.body = self.close();
+    /// Ends the prologue, which runs again while it defines `again` as true.
+    pub fn finish(mut self, again: Option<Reg>) -> Program {
+        let body = self.close();
+        match again {
+            Some(again) => self.program.body.push(Stmt::Repeat { body, again }),
+            None => self.program.body.extend(body),
+        }
         self.program
     }
 
@@ -112,11 +121,21 @@ impl Emitter {
         let reg = self.reg(ty, depth);
         self.available.insert(expr.clone(), reg);
         self.blocks[depth].1.push(expr.clone());
-        self.push_at(depth, Stmt::Let(reg, expr));
+        let is_fixed = match &expr {
+            Expr::Prim(_, args) => args.iter().all(|&arg| self.fixed.contains(arg)),
+            Expr::Splat(arg) | Expr::Ramp { first: arg, .. } => self.fixed.contains(*arg),
+            _ => true,
+        };
+        if depth == 0 && is_fixed {
+            self.fixed.insert(reg);
+            self.program.body.push(Stmt::Let(reg, expr));
+        } else {
+            self.push_at(depth, Stmt::Let(reg, expr));
+        }
         reg
     }
 
-    /// A uniform value that is fixed for the span.
+    /// A uniform value that is fixed for the tile.
     pub fn input(&mut self, scalar: Scalar, expr: Expr) -> Reg {
         self.shared(RegType { scalar, varying: false }, expr, 0)
     }
@@ -174,6 +193,13 @@ impl Emitter {
     pub fn var_at(&mut self, depth: usize, init: Reg) -> Var {
         let var = self.program.vars.push(self.ty(init));
         self.push_at(depth, Stmt::Set(var, init));
+        var
+    }
+
+    /// A variable that lasts from row to row.
+    pub fn var_before_rows(&mut self, init: Reg) -> Var {
+        let var = self.program.vars.push(self.ty(init));
+        self.program.body.push(Stmt::Set(var, init));
         var
     }
 

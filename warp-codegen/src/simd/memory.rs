@@ -5,7 +5,7 @@ use wp_native::scratch::TRAIL_ALIGNMENT;
 use super::vectorise::{Mask, Vectoriser};
 use super::{Cell, Expr, Place, Reg, RegType, Stmt, Transfer, Var, Version, Write};
 use crate::analysis::{Action, Bundle, Lanes};
-use crate::ir::{ArrayId, Const, Param, Prim, Scalar, Slot, Value};
+use crate::ir::{ArrayId, Const, Prim, Scalar, Slot, Value};
 
 /// What a launch can expect to keep in the last level of the cache.
 const CACHE_BYTES: usize = 24 << 20;
@@ -32,13 +32,49 @@ impl Vectoriser<'_> {
             }
             Lanes::Uniform => Place::One(first),
             Lanes::Linear(stride) => Place::Run { first, stride },
-            Lanes::Varying => Place::Each(first),
+            Lanes::Varying => match self
+                .is_whole(bundle, mask)
+                .then(|| self.spacing(bundle.index, 4 * crate::MAX_RANK))
+            {
+                Some(Some([first, stride])) => Place::Spaced { first, stride },
+                _ => Place::Each(first),
+            },
         };
+        let mask = mask.filter(|_| !self.is_whole(bundle, mask));
         let transfer = Transfer { array: bundle.array, place, mask, leaves: Vec::new() };
         match bundle.action {
             Action::Load => self.load(transfer, bundle.index, &leaves),
             action => self.write(action, transfer, bundle.index, &leaves),
         }
+    }
+
+    /// Whether every lane can take part in `bundle`.
+    fn is_whole(&self, bundle: &Bundle, mask: Mask) -> bool {
+        // The checks of a static line had one outcome in every lane, idle ones included.
+        let is_static_line = self.version == Version::Interior
+            && self.shapes.is_static(bundle.index)
+            && self.shapes.shape(bundle.index) != Lanes::Varying;
+        mask.is_none() || (bundle.action == Action::Load && is_static_line)
+    }
+
+    /// The first lane of an index and the step to the next, if its lanes are evenly spaced, as down
+    /// a column of a matrix. Sums and products wrap, so that is exact. It looks through `depth` of them.
+    fn spacing(&mut self, index: Value, depth: usize) -> Option<[Reg; 2]> {
+        if let Lanes::Linear(stride) = self.shapes.shape(index) {
+            return Some([self.reg(index), self.emit.index(stride as usize)]);
+        }
+        let (prim @ (Prim::Add | Prim::Mul), &[a, b]) = self.function.values.prim(index)? else {
+            return None;
+        };
+        let (line, other) = if self.shapes.is_uniform(a) { (b, a) } else { (a, b) };
+        if !self.shapes.is_uniform(other) {
+            return None;
+        }
+        let ([first, stride], other) =
+            (self.spacing(line, depth.checked_sub(1)?)?, self.reg(other));
+        let stride =
+            if prim == Prim::Mul { self.emit.prim(prim, &[stride, other]) } else { stride };
+        Some([self.emit.prim(prim, &[first, other]), stride])
     }
 
     /// The lanes' local arrays are interleaved, so one index in all of them is one vector.
@@ -58,23 +94,14 @@ impl Vectoriser<'_> {
         if let Place::Run { .. } = transfer.place {
             self.listed.extend(leaves.iter().map(|&(_, value)| value));
         }
-        match transfer.place {
-            Place::One(index) => {
-                transfer.mask = None;
-                // Its checks are as invariant as its index, so they have gone to the prologue too.
-                let is_fixed =
-                    self.emit.is_invariant(index) && !self.accesses[transfer.array].is_written();
-                if depth == 1 && is_fixed {
-                    depth = 0;
-                }
+        if let Place::One(index) = transfer.place {
+            transfer.mask = None;
+            // Its checks are as invariant as its index, so they have gone to the prologue too.
+            let is_fixed =
+                self.emit.is_invariant(index) && !self.accesses[transfer.array].is_written();
+            if depth == 1 && is_fixed {
+                depth = 0;
             }
-            // The checks of a static line had one outcome in every lane, idle ones included.
-            Place::Run { .. }
-                if self.version == Version::Interior && self.shapes.is_static(index) =>
-            {
-                transfer.mask = None;
-            }
-            Place::Run { .. } | Place::Each(_) => {}
         }
         let load = |this: &mut Self, mut transfer: Transfer, depth| {
             let define = |&(leaf, value): &(usize, Value)| {
@@ -287,13 +314,7 @@ impl Vectoriser<'_> {
 
     /// The number of each lane's thread in the whole grid, or one out of range for an idle lane.
     pub(super) fn journal_entry(&mut self, mask: Mask) -> Reg {
-        let mut row = self.emit.index(0);
-        for axis in 1..self.function.signature.rank {
-            let index = self.emit.input(Scalar::U64, Expr::Row(axis - 1));
-            let extent = self.emit.input(Scalar::U64, Expr::Param(Param::from_u32(axis as u32)));
-            let outer = self.emit.prim(Prim::Add, &[row, index]);
-            row = self.emit.prim(Prim::Mul, &[outer, extent]);
-        }
+        let row = self.row.first_thread(&mut self.emit);
         let first = self.emit.prim(Prim::Add, &[row, self.group]);
         let (threads, nobody) = (self.emit.ramp(first, 1), self.emit.index(usize::MAX));
         mask.map_or(threads, |mask| self.emit.prim(Prim::Select, &[mask, threads, nobody]))

@@ -1,8 +1,9 @@
 //! Runs neighbouring threads in the lanes of vectors.
 //!
 //! The vectoriser turns the program of one thread into a [`Program`] for a *span*: a run of threads
-//! along the last axis of the grid, taken one *group* of lanes at a time. All its control flow is
-//! uniform. Where threads disagree, both paths run, each under a *mask* of the lanes that took it.
+//! along the last axis of the grid, taken one *group* of lanes at a time. One call runs a *tile*:
+//! the same span of some consecutive rows. All its control flow is uniform. Where threads disagree,
+//! both paths run, each under a *mask* of the lanes that took it.
 //!
 //! Each kernel has two [`Version`]s. The interior one runs whole groups and speculates (see
 //! [`LaneShapes`](crate::analysis::LaneShapes)); it declines a span that breaks an assumption. The
@@ -12,6 +13,7 @@ mod control;
 mod emit;
 mod memory;
 mod program;
+mod rows;
 mod span;
 mod vectorise;
 

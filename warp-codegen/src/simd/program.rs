@@ -36,7 +36,7 @@ pub enum Version {
     Edge,
 }
 
-/// The code for one span of threads.
+/// The code for one tile of threads.
 pub struct Program {
     /// The inputs.
     pub signature: Arc<Signature>,
@@ -94,7 +94,7 @@ pub struct FaultSite {
 pub enum Exit {
     /// Every thread ran.
     Done,
-    /// The span breaks an assumption, and nothing was written.
+    /// A span breaks an assumption. The rows before it ran, and if there are any it is reported.
     Declined,
     /// Every thread ran, and some wrote a NaN that an exact product might have absorbed.
     WroteNan,
@@ -141,7 +141,7 @@ pub enum Expr {
     Const(Const),
     /// A parameter of the launch.
     Param(Param),
-    /// The threads' index along an axis other than the last.
+    /// The first row's index along an axis. In the place of the last, how many rows the tile has.
     Row(usize),
     /// The first index of the span along the last axis.
     SpanStart,
@@ -178,6 +178,8 @@ pub enum Place {
     One(Reg),
     /// Element `first + lane * stride`.
     Run { first: Reg, stride: i64 },
+    /// The same with a uniform `stride`, in every lane. Where lanes coincide, they act in order.
+    Spaced { first: Reg, stride: Reg },
     /// An element for each lane. Where lanes coincide, they act in order.
     Each(Reg),
 }
@@ -242,6 +244,7 @@ pub enum Stmt {
     /// Appends to each lane's journal entry. `thread` is as for [`Expr::JournalRead`].
     JournalWrite { thread: Reg, value: Reg },
     /// Records that `lanes` (or else the first lane) of the group that starts at `group` failed.
+    /// That counts from the start of the tile's first row.
     Report { group: Reg, lanes: Option<Reg>, details: Vec<Reg> },
     /// Prints, for each of `lanes` (or else every lane) in turn.
     Print { format: usize, lanes: Option<Reg>, values: Vec<Reg> },

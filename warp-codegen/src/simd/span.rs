@@ -4,9 +4,9 @@
 use cranelift_entity::{EntitySet, SecondaryMap};
 use smallvec::SmallVec;
 
+use super::Reg;
 use super::emit::Emitter;
 use super::vectorise::Vectoriser;
-use super::{Exit, Reg, Stmt};
 use crate::analysis::{Assumption, Lanes};
 use crate::ir::{Prim, Value};
 
@@ -106,7 +106,10 @@ impl Vectoriser<'_> {
     pub(super) fn decline_unless_assumptions_hold(&mut self) {
         let conditions = self.ends.conditions.iter();
         if let Some(all) = conditions.reduce(|all, next| self.emit.prim(Prim::And, &[all, next])) {
-            self.emit.branch(all, false, vec![Stmt::Exit(Exit::Declined)], true);
+            self.emit.open();
+            self.row.decline(&mut self.emit);
+            let decline = self.emit.close();
+            self.emit.branch(all, false, decline, true);
         }
     }
 }

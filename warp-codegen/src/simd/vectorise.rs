@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::emit::Emitter;
 use super::memory::Total;
+use super::rows::Row;
 use super::span::Ends;
 use super::{Exit, Expr, FaultSite, Place, Program, Reg, RegType, Stmt, Transfer, Var, Version};
 use crate::analysis::{Accesses, Bundles, LaneShapes, Lanes, Speculate};
@@ -25,11 +26,14 @@ pub(super) struct Vectoriser<'a> {
     pub regs: SecondaryMap<Value, Option<Reg>>,
     /// The index of the group's first thread along the last axis.
     pub group: Reg,
+    pub row: Row,
     pub ends: Ends,
-    /// The values that anything reads.
+    /// The values that anything reads, other than as the condition of a check.
     pub used: EntitySet<Value>,
     /// The values that are loaded from a run of elements.
     pub listed: EntitySet<Value>,
+    /// For a result of a branch or a loop: what it still is, in the lanes outside this mask.
+    pub origins: SecondaryMap<Value, Option<(Value, Reg)>>,
     /// Where each slot lies in its trail's record.
     pub slots: FxHashMap<Slot, usize>,
     pub totals: Vec<Total>,
@@ -49,13 +53,17 @@ pub fn vectorise(
     let mut emit = Emitter::new(function.signature.clone(), lanes);
     let (start, end) =
         (emit.input(Scalar::U64, Expr::SpanStart), emit.input(Scalar::U64, Expr::SpanEnd));
+    let row = Row::first(&mut emit);
     let wrote_nan = lowered.must_watch_for_nan.then(|| {
         let none = emit.zero(RegType { scalar: Scalar::Bool, varying: true });
         emit.var(none)
     });
     let mut used = EntitySet::new();
     function.body.walk(&mut |op| {
-        used.extend(op.operands(&function.values));
+        match op {
+            Op::Check { details, .. } => used.extend(details.iter().copied()),
+            _ => used.extend(op.operands(&function.values)),
+        }
         used.extend(op.blocks().iter().flat_map(|block| block.yields.iter().copied()));
     });
     let next_group = emit.var(start);
@@ -67,9 +75,11 @@ pub fn vectorise(
         version,
         regs: SecondaryMap::new(),
         group: emit.get(next_group),
+        row,
         ends: Ends::new(&mut emit, start, end),
         used,
         listed: EntitySet::new(),
+        origins: SecondaryMap::new(),
         slots: FxHashMap::default(),
         totals: Vec::new(),
         wrote_nan,
@@ -94,7 +104,8 @@ pub fn vectorise(
         let any = emit.across(wrote_nan, Expr::Any);
         emit.branch(any, true, vec![Stmt::Exit(Exit::WroteNan)], true);
     }
-    emit.finish()
+    let again = vectoriser.row.advance(&mut emit);
+    emit.finish(again)
 }
 
 impl<'a> Vectoriser<'a> {
@@ -115,7 +126,7 @@ impl<'a> Vectoriser<'a> {
             Def::Const(constant) => self.emit.constant(constant),
             Def::Param(param) => self.emit.input(ty, Expr::Param(param)),
             Def::Thread(axis) if axis + 1 == self.function.signature.rank => thread,
-            Def::Thread(axis) => self.emit.input(ty, Expr::Row(axis)),
+            Def::Thread(axis) => self.row.indices[axis],
             Def::Prim(..) | Def::Opaque => return None,
         })
     }
@@ -162,6 +173,9 @@ impl<'a> Vectoriser<'a> {
         let mut bundles = Bundles::of(block);
         for (position, inst) in block.insts.iter().enumerate() {
             match &inst.op {
+                // Only a check that is about to fail needs its lanes.
+                Op::Compute(value)
+                    if !self.used.contains(*value) && self.rising_bound(*value).is_some() => {}
                 Op::Compute(value) => self.regs[*value] = Some(self.compute(*value)),
                 Op::Load { .. } | Op::Store { .. } | Op::Accumulate { .. } => {
                     if let Some(bundle) = bundles.take(position) {
@@ -246,7 +260,7 @@ impl<'a> Vectoriser<'a> {
         } else if is_uniform {
             (mask, details.iter().map(|&detail| self.operand(detail)).collect())
         } else {
-            let holds = self.operand(holds);
+            let holds = self.regs[holds].unwrap_or_else(|| self.compute(holds));
             let fails = self.emit.prim(Prim::Not, &[holds]);
             (
                 Some(self.narrowed(mask, fails)),
@@ -254,6 +268,7 @@ impl<'a> Vectoriser<'a> {
             )
         };
         let types = details.iter().map(|&detail| self.emit.ty(detail)).collect();
+        let group = self.row.place(&mut self.emit, group);
         let faults = &mut self.emit.program.faults;
         let exit = Stmt::Exit(Exit::Fault(faults.len()));
         faults.push(FaultSite { fault: fault.clone(), site, details: types });
@@ -272,23 +287,25 @@ impl<'a> Vectoriser<'a> {
         );
     }
 
+    /// If `holds` varies, and is `index < bound` for an unsigned index that rises from lane to lane
+    /// and a uniform bound: those two, and how much greater the last lane is than the first.
+    fn rising_bound(&self, holds: Value) -> Option<(Value, Value, Const)> {
+        let (Prim::Lt, &[index, bound]) = self.function.values.prim(holds)? else { return None };
+        let Lanes::Linear(stride @ 1..) = self.shapes.shape(index) else { return None };
+        let (ty, reach) =
+            (self.function.values.ty(index), stride * (self.emit.program.lanes as i64 - 1));
+        (self.shapes.is_uniform(bound) && !self.shapes.is_uniform(holds) && !ty.is_signed())
+            .then(|| (index, bound, Const::int(ty, reach.into())))
+    }
+
     /// A quick test that `holds` is true in every lane, idle ones included.
     fn every_lane_passes(&mut self, holds: Value) -> Reg {
-        let values = &self.function.values;
-        if let Some((Prim::Lt, &[index, bound])) = values.prim(holds)
-            && let Lanes::Linear(stride) = self.shapes.shape(index)
-            && self.shapes.is_uniform(bound)
-            && stride > 0
-        {
-            let reach = Const::int(
-                values.ty(index),
-                i128::from(stride) * (self.emit.program.lanes as i128 - 1),
-            );
-            let (first, reach, bound) =
-                (self.reg(index), self.emit.constant(reach), self.reg(bound));
-            let last = self.emit.prim(Prim::Add, &[first, reach]);
-            let tests = [[first, last], [last, bound]].map(|pair| self.emit.prim(Prim::Lt, &pair));
-            return self.emit.prim(Prim::And, &tests);
+        if let Some((index, bound, reach)) = self.rising_bound(holds) {
+            let (first, bound, reach) =
+                (self.reg(index), self.reg(bound), self.emit.constant(reach));
+            let at_least = self.emit.prim(Prim::Max, &[bound, reach]);
+            let limit = self.emit.prim(Prim::Sub, &[at_least, reach]);
+            return self.emit.prim(Prim::Lt, &[first, limit]);
         }
         let holds = self.reg(holds);
         self.emit.across(holds, Expr::All)

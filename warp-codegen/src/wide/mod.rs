@@ -31,7 +31,7 @@ use crate::simd::{Exit, Program};
 pub enum Isa {
     /// With FMA, F16C and the bit manipulation instructions: x86-64 level 3.
     Avx2,
-    /// With its DQ, BW and VL parts: x86-64 level 4.
+    /// With its CD, DQ, BW and VL parts: x86-64 level 4.
     Avx512,
 }
 
@@ -44,7 +44,7 @@ impl Isa {
                     ($($feature:tt)*) => { $(is_x86_feature_detected!($feature))&&* };
                 }
                 has!("avx2" "fma" "f16c" "bmi1" "bmi2" "lzcnt" "popcnt")
-                    && (self == Self::Avx2 || has!("avx512f" "avx512dq" "avx512bw" "avx512vl"))
+                    && (self == Self::Avx2 || has!("avx512f" "avx512cd" "avx512dq" "avx512bw" "avx512vl"))
             }
             _ => false,
         }

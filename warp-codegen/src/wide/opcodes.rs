@@ -34,6 +34,8 @@ pub const LOAD: Op = Op(VEX_Vmovups_ymm_ymmm256, EVEX_Vmovups_zmm_k1z_zmmm512);
 pub const STORE: Op = Op(VEX_Vmovups_ymmm256_ymm, EVEX_Vmovups_zmmm512_k1z_zmm);
 pub const STREAM: Op = Op(VEX_Vmovntps_m256_ymm, EVEX_Vmovntps_m512_zmm);
 pub const EXTRACT_HALF: Op = Op(VEX_Vextractf128_xmmm128_ymm_imm8, EVEX_Vextractf64x4_ymmm256_k1z_zmm_imm8);
+pub const LOAD_HALF: Op = Op(INVALID, EVEX_Vmovups_ymm_k1z_ymmm256);
+pub const SHUFFLE_BLOCKS: Op = Op(INVALID, EVEX_Vshuff32x4_zmm_k1z_zmm_zmmm512b32_imm8);
 pub const F32_TO_F16: Op = Op(VEX_Vcvtps2ph_xmmm128_ymm_imm8, EVEX_Vcvtps2ph_ymmm256_k1z_zmm_imm8_sae);
 /// The low 1, 2, 4, 8 or 16 bytes. The first two take a register to insert into, and a position.
 pub const LOAD_LOW: [Op; 5] = [
@@ -111,6 +113,10 @@ pub const MUL_LOW_HALVES: Op = Op(VEX_Vpmuludq_ymm_ymm_ymmm256, EVEX_Vpmuludq_zm
 pub const ABS: BySize = BySize([
     Op(VEX_Vpabsd_ymm_ymmm256, EVEX_Vpabsd_zmm_k1z_zmmm512b32),
     Op(INVALID, EVEX_Vpabsq_zmm_k1z_zmmm512b64),
+]);
+pub const LEADING_ZEROS: BySize = BySize([
+    Op(INVALID, EVEX_Vplzcntd_zmm_k1z_zmmm512b32),
+    Op(INVALID, EVEX_Vplzcntq_zmm_k1z_zmmm512b64),
 ]);
 pub const MIN_SIGNED: BySize = BySize([
     Op(VEX_Vpminsd_ymm_ymm_ymmm256, EVEX_Vpminsd_zmm_k1z_zmm_zmmm512b32),

@@ -145,6 +145,54 @@ impl Selector<'_> {
         self.wrapped_lanes(ty, unwrapped)
     }
 
+    /// Counts the ones of each lane, or its leading or trailing zeros.
+    pub(super) fn count_lanes(&mut self, prim: Prim, ty: Scalar, a: Src) -> Src {
+        let (bits, lane) = (
+            self.wrapped_lanes(ty.unsigned(), a),
+            if ty.bytes() == 8 { Scalar::U64 } else { Scalar::U32 },
+        );
+        let shifted = |this: &mut Self, bits, by| this.shift_lanes(Prim::Shr, lane, bits, Ok(by));
+        let from = |this: &mut Self, total: u32, count| {
+            let total = this.bits(lane, total.into());
+            this.integer(Prim::Sub, lane, &[total, count])
+        };
+        let leading = opcodes::LEADING_ZEROS.of(lane);
+        match prim {
+            Prim::TrailingZeros => {
+                let (less, inverse) = (
+                    self.with_constant(Prim::Sub, lane, bits, 1),
+                    self.integer(Prim::Not, ty.unsigned(), &[bits]),
+                );
+                let below = self.integer(Prim::And, lane, &[less, inverse]);
+                if !leading.is_in(self.isa) {
+                    return self.count_lanes(Prim::CountOnes, lane, below);
+                }
+                let above = self.unary(leading, below);
+                from(self, lane.bits(), above)
+            }
+            Prim::LeadingZeros if leading.is_in(self.isa) => {
+                let count = self.unary(leading, bits);
+                self.with_constant(Prim::Sub, lane, count, (lane.bits() - ty.bits()).into())
+            }
+            Prim::LeadingZeros => {
+                let smeared = (0..ty.bits().ilog2()).fold(bits, |bits, level| {
+                    let lower = shifted(self, bits, 1 << level);
+                    self.integer(Prim::Or, lane, &[bits, lower])
+                });
+                let ones = self.count_lanes(Prim::CountOnes, lane, smeared);
+                from(self, ty.bits(), ones)
+            }
+            // Each level adds neighbouring fields, into fields that are twice as wide.
+            _ => (0..ty.bits().ilog2()).fold(bits, |sums, level| {
+                let low_fields = u64::MAX / ((1 << (1 << level)) + 1);
+                let halves = [sums, shifted(self, sums, 1 << level)];
+                let halves =
+                    halves.map(|half| self.with_constant(Prim::And, lane, half, low_fields));
+                self.integer(Prim::Add, lane, &halves)
+            }),
+        }
+    }
+
     /// Divides as `f64`, whose quotient truncates to the right one for numbers that it holds with a
     /// bit to spare.
     pub(super) fn divide_lanes(&mut self, ty: Scalar, operands: &[Parts]) -> Parts {
@@ -177,7 +225,7 @@ impl Selector<'_> {
     }
 
     /// `prim` of integers, in general registers.
-    pub(super) fn lane_by_lane(&mut self, prim: Prim, ty: Scalar, operands: &[Parts]) -> Parts {
+    fn lane_by_lane(&mut self, prim: Prim, ty: Scalar, operands: &[Parts]) -> Parts {
         let (column, bytes) = (RegType { scalar: ty, varying: true }, lane_bytes(ty));
         let spill = |parts: &Parts| {
             let at = self.exchange(self.program.lanes * bytes);

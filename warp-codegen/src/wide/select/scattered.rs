@@ -1,24 +1,26 @@
 //! Transfers in which each lane has an address of its own.
 //!
-//! A load takes a *row* of 16 bytes from each lane and transposes the rows, which beats the gather
-//! instructions. It may read past its element, which the run time pads every buffer for. A write
-//! lays its values out in the frame, and moves them lane after lane, in *pieces* of adjacent leaves.
+//! A load takes a *row* of 16 bytes from each lane, or with AVX-512 up to four at once, and transposes
+//! the rows, which beats the gather instructions. It may read past its element, which the run time
+//! pads every buffer for. A write lays its values out in the frame, and moves them lane after lane, in
+//! *pieces* of adjacent leaves.
 
+use iced_x86::Code::Lea_r64_m;
 use regalloc2::VReg;
 
 use super::dense::Layout;
 use super::{Held, Int, Parts, Selector, Src, lane_bytes};
+use crate::cpu::READ_AHEAD;
 use crate::ir::{Prim, Scalar};
 use crate::simd::{Expr, Field, Place, Reg, RegType, Transfer, Write};
 use crate::wide::machine::{Arg, Mem, View};
-use crate::wide::opcodes;
+use crate::wide::{Isa, opcodes};
 
 const ROW: usize = 16;
 
-#[derive(Clone, Copy)]
 enum Addresses {
-    /// The first, and the distance in bytes to the next.
-    Spaced(Mem, i64),
+    /// That of each lane.
+    Spaced(Vec<Mem>),
     /// A column of indices into the array at `base`.
     Listed { base: VReg, size: usize, column: Mem, ty: Scalar },
 }
@@ -73,10 +75,16 @@ impl Selector<'_> {
                 let distance = stride * size as i64;
                 if transfer.mask.is_none() && distance.unsigned_abs() < 1 << 22 {
                     let first = self.general(self.int(first));
-                    return Addresses::Spaced(self.element_at(base, first, size), distance);
+                    let first = self.element_at(base, first, size);
+                    return Addresses::Spaced(
+                        (0..self.program.lanes as i64)
+                            .map(|lane| first.plus(lane * distance))
+                            .collect(),
+                    );
                 }
                 (Scalar::U64, self.ramp(first, stride))
             }
+            Place::Spaced { first, stride } => return self.spaced(transfer, first, stride),
             Place::One(_) => unreachable!("it has no lanes"),
         };
         if let Some(mask) = transfer.mask {
@@ -86,6 +94,27 @@ impl Selector<'_> {
         let column = self.exchange(self.program.lanes * ty.bytes());
         self.store_column(RegType { scalar: ty, varying: true }, column, &Held::Parts(indices));
         Addresses::Listed { base, size, column, ty }
+    }
+
+    /// Four lanes share a base register, and reach their elements by multiples of the step.
+    fn spaced(&mut self, transfer: &Transfer, first: Reg, stride: Reg) -> Addresses {
+        let (first, size) =
+            (self.one_element(transfer, first), self.program.element_size(transfer));
+        let step =
+            self.int_prim(Prim::Mul, Scalar::U64, &[self.int(stride), Int::Const(size as i64)]);
+        let triple = self.general_op(Lea_r64_m, &[Arg::Mem(Mem::at(step).indexed(step, 2))]);
+        let (mut next, mut lanes) = (first, Vec::new());
+        while lanes.len() < self.program.lanes {
+            let base = Mem::at(self.general_op(Lea_r64_m, &[Arg::Mem(next)]));
+            lanes.extend([
+                base,
+                base.indexed(step, 1),
+                base.indexed(step, 2),
+                base.indexed(triple, 1),
+            ]);
+            next = base.indexed(step, 4);
+        }
+        Addresses::Spaced(lanes)
     }
 
     /// The item of `lane`, among items of `bytes` that start at `start`.
@@ -100,11 +129,11 @@ impl Selector<'_> {
         }
     }
 
-    fn address(&mut self, addresses: Addresses, lane: Int) -> Mem {
+    fn address(&mut self, addresses: &Addresses, lane: Int) -> Mem {
         match (addresses, lane) {
-            (Addresses::Spaced(first, distance), Int::Const(lane)) => first.plus(lane * distance),
+            (Addresses::Spaced(lanes), Int::Const(lane)) => lanes[lane as usize],
             (Addresses::Spaced(..), Int::Reg(_)) => unreachable!("a masked transfer is listed"),
-            (Addresses::Listed { base, size, column, ty }, _) => {
+            (&Addresses::Listed { base, size, column, ty }, _) => {
                 let at = self.lane_of(column, lane, ty.bytes());
                 let index = self.load_int(ty, at);
                 self.element_at(base, index, size)
@@ -112,49 +141,102 @@ impl Selector<'_> {
         }
     }
 
-    /// For one part's worth of lanes from `first` on, a vector for each lane of `ty` in the row that
-    /// starts at `offset`.
-    fn load_rows(
+    /// A vector of the `bytes` that lie at each of `places`, side by side.
+    fn joined(&mut self, bytes: usize, places: &[Mem]) -> Src {
+        let (low, insert) = match bytes {
+            ROW => (self.load_low(ROW, places[0]), opcodes::INSERT_BLOCK),
+            _ => (
+                self.vector_op(opcodes::LOAD_HALF, View::Half, &[Arg::Mem(places[0])]),
+                opcodes::INSERT_HALF,
+            ),
+        };
+        places.iter().enumerate().skip(1).fold(low, |sum, (k, &at)| {
+            let args = [self.used(sum, View::Full), Arg::Mem(at), Arg::Imm(k as i64)];
+            self.vector_op(insert, View::Full, &args)
+        })
+    }
+
+    /// For each of `count` consecutive rows, a vector with that row from each of `places`.
+    fn load_rows(&mut self, places: &[Mem], count: usize) -> Parts {
+        // The even blocks of two vectors, and the odd ones.
+        let unzip = |this: &mut Self, a: Src, b: Src| {
+            let a = this.used(a, View::Full);
+            [0x88, 0xdd].map(|blocks| {
+                this.vector_op(
+                    opcodes::SHUFFLE_BLOCKS,
+                    View::Full,
+                    &[a, b.any(View::Full), Arg::Imm(blocks)],
+                )
+            })
+        };
+        match count {
+            1 => Parts::from_elem(self.joined(ROW, places), 1),
+            2 => {
+                let [a, b] =
+                    [&places[..2], &places[2..]].map(|places| self.joined(2 * ROW, places));
+                unzip(self, a, b).into_iter().collect()
+            }
+            _ => {
+                let [a, b, c, d] = [0, 1, 2, 3].map(|k| Src::Reg(self.loaded(Src::Mem(places[k]))));
+                let (first, second) = (unzip(self, a, b), unzip(self, c, d));
+                let [even, odd] = [0, 1].map(|k| unzip(self, first[k], second[k]));
+                [even[0], odd[0], even[1], odd[1]].into_iter().collect()
+            }
+        }
+    }
+
+    /// For one part's worth of lanes from `first` on, a vector for each lane of `ty` in `rows` rows
+    /// that start at `offset`.
+    fn load_columns(
         &mut self,
-        addresses: Addresses,
+        addresses: &Addresses,
         ty: Scalar,
         first: usize,
-        offset: usize,
-    ) -> smallvec::SmallVec<[Src; 4]> {
+        [offset, rows]: [usize; 2],
+    ) -> Vec<Src> {
         let count = ROW / lane_bytes(ty);
-        let rows = (0..count).map(|row| {
-            let at = |this: &mut Self, block: usize| {
-                this.address(addresses, Int::Const((first + block * count + row) as i64))
-                    .plus(offset)
-            };
-            let low = at(self, 0);
-            (1..self.isa.bytes() / ROW).fold(self.load_low(ROW, low), |sum, block| {
-                let args =
-                    [self.used(sum, View::Full), Arg::Mem(at(self, block)), Arg::Imm(block as i64)];
-                self.vector_op(opcodes::INSERT_BLOCK, View::Full, &args)
+        let loaded: Vec<_> = (first..first + count)
+            .map(|lane| {
+                let lanes = (lane..).step_by(count).take(self.isa.bytes() / ROW);
+                let places: Vec<_> = lanes
+                    .map(|lane| self.address(addresses, Int::Const(lane as i64)).plus(offset))
+                    .collect();
+                self.load_rows(&places, rows)
             })
-        });
-        let rows: Parts = rows.collect();
-        self.transposed(ty, &rows)
+            .collect();
+        (0..rows)
+            .flat_map(|row| {
+                self.transposed(ty, &loaded.iter().map(|rows| rows[row]).collect::<Parts>())
+            })
+            .collect()
     }
 
     pub(super) fn gather(&mut self, transfer: &Transfer) {
         let (addresses, fields) = (self.addresses(transfer), self.program.fields(transfer));
-        let mut rest = &fields[..];
+        let (mut rest, readable) = (&fields[..], self.program.element_size(transfer) + READ_AHEAD);
         while let [first, ..] = rest {
             let lane = lane_bytes(first.ty);
-            let shares_row = |field: &&Field| {
-                let within = field.offset - first.offset;
-                lane_bytes(field.ty) == lane
-                    && within < ROW
-                    && within % lane + field.ty.bytes() <= lane
+            let within_rows = |rows: usize| {
+                let fits = |field: &&Field| {
+                    let within = field.offset - first.offset;
+                    lane_bytes(field.ty) == lane
+                        && within < rows * ROW
+                        && within % lane + field.ty.bytes() <= lane
+                };
+                rest.iter().take_while(fits).count()
             };
-            let (row, later) = rest.split_at(rest.iter().take_while(shares_row).count());
+            let pays = |&rows: &usize| {
+                self.isa == Isa::Avx512
+                    && first.offset + rows * ROW <= readable
+                    && within_rows(rows) > within_rows(rows / 2)
+            };
+            let rows = [4, 2].into_iter().find(pays).unwrap_or(1);
+            let (taken, later) = rest.split_at(within_rows(rows));
             let starts = (0..self.program.lanes).step_by(self.isa.bytes() / lane);
             let columns: Vec<_> = starts
-                .map(|start| self.load_rows(addresses, first.ty, start, first.offset))
+                .map(|start| self.load_columns(&addresses, first.ty, start, [first.offset, rows]))
                 .collect();
-            for field in row {
+            for field in taken {
                 let within = field.offset - first.offset;
                 let parts = columns.iter().map(|columns| {
                     let words = match 8 * (within % lane) as u32 {
@@ -209,7 +291,7 @@ impl Selector<'_> {
     pub(super) fn scatter(&mut self, write: Write, transfer: &Transfer) {
         let (addresses, pieces) = (self.addresses(transfer), self.pieces(transfer));
         let write_lane = |this: &mut Self, lane: Int| {
-            let element = this.address(addresses, lane);
+            let element = this.address(&addresses, lane);
             for &Piece { offset, bytes, ty, image } in &pieces {
                 let from = this.lane_of(image, lane, bytes.max(4));
                 let value = this.load_low(bytes.max(4), from);

@@ -184,9 +184,13 @@ impl<'a> Selector<'a> {
             (Prim::Shl | Prim::Shr, Some(count)) => self.map(&operands[0], |this, part| {
                 this.shift_lanes(prim, ty, part, Ok(count.bits() as u32))
             }),
+            (Prim::Mul, Some(factor)) if ty.is_int() && factor.bits().is_power_of_two() => self
+                .map(&operands[0], |this, part| {
+                    this.shift_lanes(Prim::Shl, ty, part, Ok(factor.bits().ilog2()))
+                }),
             (Prim::Div, _) if ty.is_int() => self.divide_lanes(ty, &operands),
             (Prim::CountOnes | Prim::LeadingZeros | Prim::TrailingZeros, _) => {
-                self.lane_by_lane(prim, ty, &operands)
+                self.map(&operands[0], |this, part| this.count_lanes(prim, ty, part))
             }
             _ => self.zip(&operands, |this, part| this.lanewise(prim, ty, part)),
         }
