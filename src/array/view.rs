@@ -337,7 +337,8 @@ impl<T: Value> Drop for ReshapeMut<'_, T> {
 ///
 /// # Safety
 ///
-/// It is exactly those numbers, in row-major order, and any numbers make a valid value.
+/// It is exactly those numbers, in row-major order and with their alignment, and any numbers make a
+/// valid value.
 pub unsafe trait Components: Value {
     /// The type of the numbers.
     type Number: Scalar;

@@ -8,6 +8,8 @@ mod decompositions;
 mod derivatives;
 mod devices;
 mod diagnostics;
+#[cfg(feature = "dlpack")]
+mod dlpack;
 mod faults;
 mod functions;
 mod geometry;

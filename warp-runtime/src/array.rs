@@ -276,7 +276,7 @@ impl RawArray {
         Ok(())
     }
 
-    /// The address of its storage, aligned to 64 bytes, for the host to read.
+    /// The address of its storage, aligned for its elements, for the host to read.
     #[inline]
     pub fn host_address(&self) -> Result<*const u8> {
         Ok(self.buffer.on_host()?)

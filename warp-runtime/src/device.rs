@@ -46,9 +46,14 @@ impl Device {
         Gpu::get(ordinal).map(|_| Self(Kind::Cuda(ordinal)))
     }
 
+    /// The number of the GPU, if it is one.
+    pub fn cuda_ordinal(self) -> Option<usize> {
+        if let Kind::Cuda(ordinal) = self.0 { Some(ordinal.into()) } else { None }
+    }
+
     /// Whether its memory is the host's.
     #[inline]
-    pub(crate) fn is_host(self) -> bool {
+    pub fn is_host(self) -> bool {
         !matches!(self.0, Kind::Cuda(_))
     }
 

@@ -68,14 +68,17 @@ impl Layout {
             .is_some()
     }
 
+    /// How far the lowest and the highest element are from the first, if there are any.
+    #[inline]
+    pub(crate) fn reach(&self) -> [i128; 2] {
+        let reach = |axis: &Axis| (axis.extent as i128 - 1) * axis.stride as i128;
+        [i128::min, i128::max].map(|pick| self.axes.iter().map(|axis| pick(reach(axis), 0)).sum())
+    }
+
     /// Whether every element lies among the first `len` of the storage.
     pub(crate) fn fits(&self, len: usize) -> bool {
-        let reach = |axis: &Axis| (axis.extent as i128 - 1) * axis.stride as i128;
-        let end = |pick: fn(i128, i128) -> i128| {
-            self.axes.iter().map(|axis| pick(reach(axis), 0)).sum::<i128>() + self.offset as i128
-        };
-        self.axes.iter().any(|axis| axis.extent == 0)
-            || (end(i128::min) >= 0 && end(i128::max) < len as i128)
+        let [least, greatest] = self.reach().map(|reach| reach + self.offset as i128);
+        self.axes.iter().any(|axis| axis.extent == 0) || (least >= 0 && greatest < len as i128)
     }
 
     #[inline]

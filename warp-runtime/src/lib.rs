@@ -10,6 +10,7 @@ pub mod debug;
 mod device;
 mod error;
 mod executable;
+mod foreign;
 mod graph;
 mod inspect;
 mod kernel;
@@ -23,6 +24,7 @@ mod tangent;
 mod tape;
 
 pub use array::RawArray;
+pub use cpu::for_each_in_parallel;
 pub use cuda::{Cubin, Nvrtc};
 pub use device::{Device, with_device};
 pub use error::{Error, Result};

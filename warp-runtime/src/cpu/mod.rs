@@ -76,6 +76,13 @@ pub unsafe fn fill_bytes(destination: *mut u8, source: Option<*const u8>, bytes:
     }
 }
 
+/// Shares host code among the CPU's workers.
+pub fn for_each_in_parallel<T: Send>(items: Vec<T>, run: impl Fn(T) + Sync) -> Result<()> {
+    let (count, left) = (items.len(), Mutex::new(items.into_iter()));
+    let next = || left.lock().unwrap_or_else(PoisonError::into_inner).next();
+    Pool::global().map(|pool| pool.for_each(count, &|_| next().into_iter().for_each(&run)))
+}
+
 /// Runs `chunk` for each number below `chunks`, dealt into `phases` that run one after another.
 /// Returns the failure of the earliest.
 fn try_each(

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use cudarc::driver::{result, sys};
 
 use super::{Gpu, Watch, Work};
+use crate::memory::Owner;
 use crate::{Error, Result};
 
 /// Adds of small integers go through the whole word that holds them.
@@ -14,6 +15,8 @@ pub struct Allocation {
     pub gpu: &'static Gpu,
     pub address: sys::CUdeviceptr,
     pub bytes: usize,
+    /// What keeps it alive, if it is another library's.
+    pub owner: Option<Owner>,
     /// The watch over the launch that last wrote it.
     watch: Mutex<Option<Arc<Watch>>>,
 }
@@ -31,7 +34,16 @@ impl Allocation {
             }
             _ => super::driver::failure(gpu.ordinal, "allocating", error),
         })?;
-        Ok(Self { gpu, address, bytes, watch: Mutex::new(None) })
+        Ok(Self { gpu, address, bytes, owner: None, watch: Mutex::new(None) })
+    }
+
+    pub fn borrowed(
+        gpu: &'static Gpu,
+        address: sys::CUdeviceptr,
+        bytes: usize,
+        owner: Owner,
+    ) -> Self {
+        Self { gpu, address, bytes, owner: Some(owner), watch: Mutex::new(None) }
     }
 
     pub(super) fn watch(&self) -> std::sync::MutexGuard<'_, Option<Arc<Watch>>> {
@@ -94,11 +106,14 @@ impl Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        // SAFETY: the memory is freed once, after the work that is in the stream. This fails only
-        // if the context is lost, which the next call reports.
-        _ = self
-            .gpu
-            .call("freeing", || unsafe { result::free_async(self.address, self.gpu.stream.0) });
+        // SAFETY: the memory is freed or given back once, after the work that is in the stream. This
+        // fails only if the context is lost, which the next call reports.
+        _ = self.gpu.call("freeing", || unsafe {
+            match self.owner {
+                Some(_) => result::stream::synchronize(self.gpu.stream.0),
+                None => result::free_async(self.address, self.gpu.stream.0),
+            }
+        });
     }
 }
 

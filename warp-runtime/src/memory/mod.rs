@@ -25,8 +25,19 @@ pub struct Buffer {
     device: Device,
 }
 
+/// What keeps another library's memory alive.
+pub type Owner = Box<dyn Send + Sync>;
+
+/// Memory is mapped in multiples of this, on every system.
+const PAGE: usize = 4096;
+
 enum Storage {
     Host(host::Allocation),
+    /// Another library's memory on the host, by its address.
+    Borrowed {
+        start: usize,
+        _owner: Owner,
+    },
     Cuda(cuda::Allocation),
     Planned(Planned),
 }
@@ -50,6 +61,46 @@ impl Buffer {
             }
         };
         Ok(Self { storage, bytes, device })
+    }
+
+    /// Another library's memory, which is never written.
+    ///
+    /// # Safety
+    ///
+    /// These bytes, one at least, are valid for reads on `device` until `owner` is dropped.
+    pub unsafe fn borrowed(
+        device: Device,
+        start: usize,
+        bytes: usize,
+        owner: Owner,
+    ) -> Result<Self> {
+        let last = start + bytes - 1;
+        let storage = match device.0 {
+            Kind::Cuda(ordinal) => Storage::Cuda(cuda::Allocation::borrowed(
+                Gpu::get(ordinal)?,
+                start as u64,
+                bytes,
+                owner,
+            )),
+            _ if last / PAGE == (last + READ_AHEAD) / PAGE => {
+                Storage::Borrowed { start, _owner: owner }
+            }
+            // Generated code reads ahead, and the next page may not be mapped.
+            _ => {
+                let mut copy = Self::allocate(device, bytes, false)?;
+                // SAFETY: the caller vouches for the source, which is not the new buffer.
+                unsafe { copy.upload(std::ptr::with_exposed_provenance(start)) }?;
+                return Ok(copy);
+            }
+        };
+        Ok(Self { storage, bytes, device })
+    }
+
+    fn is_borrowed(&self) -> bool {
+        match &self.storage {
+            Storage::Cuda(allocation) => allocation.owner.is_some(),
+            other => matches!(other, Storage::Borrowed { .. }),
+        }
     }
 
     pub fn planned(planned: Planned, device: Device, bytes: usize) -> Arc<Self> {
@@ -114,14 +165,15 @@ impl Buffer {
             (Some(capture), Some(planned)) => capture.owns(planned),
             (capture, planned) => capture.is_none() && planned.is_none(),
         });
-        is_own && Arc::get_mut(self).is_some()
+        is_own && !self.is_borrowed() && Arc::get_mut(self).is_some()
     }
 
-    /// The address, aligned to 64 bytes, of a buffer on the CPU.
+    /// The address of a buffer on the CPU. Unless it is borrowed, it is aligned to 64 bytes.
     #[inline]
     pub fn on_host(&self) -> Result<*mut u8> {
         match &self.storage {
             Storage::Host(allocation) => Ok(allocation.start()),
+            Storage::Borrowed { start, .. } => Ok(std::ptr::with_exposed_provenance_mut(*start)),
             Storage::Cuda(_) => Err(Error::Device(format!(
                 "the host cannot index an array on {}; use `get`, `set` or `to_vec`",
                 self.device
@@ -134,7 +186,9 @@ impl Buffer {
     #[inline]
     pub fn on_gpu(&self) -> Result<&cuda::Allocation> {
         match &self.storage {
-            Storage::Host(_) => unreachable!("work is sent to the device of its buffers"),
+            Storage::Host(_) | Storage::Borrowed { .. } => {
+                unreachable!("work is sent to the device of its buffers")
+            }
             Storage::Cuda(allocation) => Ok(allocation),
             Storage::Planned(planned) => planned.stand_in()?.on_gpu(),
         }
@@ -197,7 +251,7 @@ impl Buffer {
         Arc::new(staged).to(device)
     }
 
-    /// Overwrites the whole of a buffer that is not planned.
+    /// Overwrites the whole of a buffer that is neither planned nor borrowed.
     ///
     /// # Safety
     ///
@@ -210,7 +264,9 @@ impl Buffer {
                     fill_bytes(allocation.start(), Some(source), self.bytes)
                 }
                 Storage::Cuda(allocation) => allocation.upload(source)?,
-                Storage::Planned(_) => unreachable!("an upload replaces a planned buffer"),
+                Storage::Planned(_) | Storage::Borrowed { .. } => {
+                    unreachable!("an upload replaces such a buffer")
+                }
             }
         }
         Ok(())
