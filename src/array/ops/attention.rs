@@ -184,8 +184,14 @@ impl Attention {
         let flat =
             |array: &Array<T>| array.reshape(around(array.shape(), batch.len()..batch.len() + 1));
         let scaled = q.mul(T::from_f64((*depth.max(&1) as f64).sqrt().recip()))?;
-        self.apply(&[&flat(&scaled)?, &flat(k)?, &flat(v)?])?
-            .into_shape(&[batch, &[*length, *width]].concat()[..])
+        let (q, k, v) = (flat(&scaled)?, flat(k)?, flat(v)?);
+        let mut tiles = self.tiles(&q, &k);
+        match (tiles.next(), tiles.next()) {
+            // The weights of one tile are small enough for a tape to keep.
+            (Some(tile), None) => self.weights(&tile, &q, &k)?.matmul(&tile.of_keys(&v)?),
+            _ => self.apply(&[&q, &k, &v]),
+        }?
+        .into_shape(&[batch, &[*length, *width]].concat()[..])
     }
 }
 

@@ -10,7 +10,7 @@ use wp_runtime::{Layout, Result};
 
 use crate::{Array, Function, Value, function, kernel, launch, tid3, tid4};
 
-/// The most elements that a thread takes.
+/// The most elements that a thread takes, or half the most in the last pass.
 const LONGEST: usize = 64;
 /// So many threads side by side fill a vector, and four times as many a group.
 const WIDE: usize = 16;
@@ -35,7 +35,7 @@ fn fold_blocks<T: Value, B: Value, A: Value, U: Value>(
 }
 
 #[kernel]
-fn fold_strands<T: Value, B: Value, A: Value>(
+fn fold_strands<const WIDTH: usize, T: Value, B: Value, A: Value>(
     term: impl Fn(T, B, usize) -> A,
     combine: impl Fn(A, A) -> A,
     start: A,
@@ -43,17 +43,17 @@ fn fold_strands<T: Value, B: Value, A: Value>(
     other: &Array<B>,
     out: &mut Array<A>,
 ) {
-    let ([o, i, c, strand], width, mut total) = (tid4(), out.dim(3), start);
-    let first = c * LONGEST * width;
+    let ([o, i, c, strand], mut total) = (tid4(), start);
+    let first = c * LONGEST * WIDTH;
     let left = x.dim(2) - first;
-    let whole = (left / width).min(LONGEST);
+    let whole = (left / WIDTH).min(LONGEST);
     for step in 0..whole {
-        let l = first + step * width + strand;
+        let l = first + step * WIDTH + strand;
         total = combine(total, term(x[[o, i, l]], other[[o, i, l]], l));
     }
     // Through a loop of no or one step, so that the test is no reason to split the row.
-    for step in whole..left.div_ceil(width).min(LONGEST) {
-        let l = first + step * width + strand;
+    for step in whole..left.div_ceil(WIDTH).min(LONGEST) {
+        let l = first + step * WIDTH + strand;
         if l < x.dim(2) {
             total = combine(total, term(x[[o, i, l]], other[[o, i, l]], l));
         }
@@ -79,7 +79,7 @@ impl<A: Value, C: Fn(A, A) -> A + Copy> Fold<A, C> {
         (finish, constant): (Function<impl Fn(A, f64) -> U>, f64),
     ) -> Result<Array<U>> {
         let is_last =
-            |shape: &[usize]| shape[1] <= LONGEST || shape.iter().product::<usize>() <= TINY;
+            |shape: &[usize]| shape[1] <= 2 * LONGEST || shape.iter().product::<usize>() <= TINY;
         if is_last(x.shape()) {
             return self.blocks((x, other), x.dim(1), term, (finish, constant));
         }
@@ -112,7 +112,19 @@ impl<A: Value, C: Fn(A, A) -> A + Copy> Fold<A, C> {
             other.swap_axes(1, 2)?,
         );
         let totals = Array::computed(grid, x.device(), |out| {
-            launch(grid, fold_strands(term, self.combine, self.start, &x, &other, out))
+            let (combine, start) = (self.combine, self.start);
+            match width {
+                WIDE => launch(
+                    grid,
+                    fold_strands::<WIDE, T, B, A, _, _>(term, combine, start, &x, &other, out),
+                ),
+                _ => launch(
+                    grid,
+                    fold_strands::<{ 4 * WIDE }, T, B, A, _, _>(
+                        term, combine, start, &x, &other, out,
+                    ),
+                ),
+            }
         })?;
         totals.into_shape([outer, inner, grid[2] * width])?.swap_axes(1, 2)
     }

@@ -10,6 +10,7 @@ mod elementwise;
 mod fold;
 mod gather;
 mod join;
+mod keys;
 mod matmul;
 mod network;
 mod reduce;

@@ -3,7 +3,7 @@
 use wp_runtime::{Error, Result, Shape};
 
 use super::elementwise::{map1, map1_with, map3, methods};
-use super::reduce::{Sum, extreme, sum_of};
+use super::reduce::{Sum, extreme, further, sum_of, weakest};
 use super::{absorbing, halves_in_single, is_nan};
 use crate::array::operation::only;
 use crate::array::slice::around;
@@ -97,20 +97,29 @@ fn dropout<T: Float>(x: &Array<T>, rate: f32, scale: T, seed: u64, out: &mut Arr
     out[tid()] = if Rng::new(seed, tid()).uniform::<f32>() < rate { T::ZERO } else { kept };
 }
 
+/// `STEP` is the stride along a row, unless it is zero: a known one makes for vector loads. If it
+/// `LOCATES` the greatest element and reads it again, the adjoint is one add.
 #[kernel]
-fn max_pool<T: Scalar>(x: &Array<T>, window: [usize; 2], stride: [usize; 2], out: &mut Array<T>) {
+fn max_pool<const STEP: usize, const LOCATES: bool, T: Scalar>(
+    x: &Array<T>,
+    window: [usize; 2],
+    stride: [usize; 2],
+    out: &mut Array<T>,
+) {
     let [image, i, j] = tid3();
-    let (top, left) = (i * stride[0], j * stride[1]);
-    let (mut best, mut place) = (crate::detach(x[[image, top, left]]), [top, left]);
-    for row in top..top + window[0] {
-        for step in 0..window[1] {
-            let value = crate::detach(x[[image, row, left + step]]);
+    let (top, left) = (i * stride[0], j * if STEP == 0 { stride[1] } else { STEP });
+    let (mut best, mut place) = (weakest::<true, T>(), [0_usize; 2]);
+    for row in 0..window[0] {
+        for column in 0..window[1] {
+            let value = x[[image, top + row, left + column]];
+            let value = if LOCATES { crate::detach(value) } else { value };
             if !is_nan(best) & ((value > best) | is_nan(value)) {
-                (best, place) = (value, [row, left + step]);
+                place = [row, column];
             }
+            best = further::<true, T>(best, value);
         }
     }
-    out[tid3()] = x[[image, place[0], place[1]]];
+    out[tid3()] = if LOCATES { x[[image, top + place[0], left + place[1]]] } else { best };
 }
 
 impl<T: Float> Array<T> {
@@ -192,7 +201,13 @@ impl<T: Scalar> Array<T> {
             [x.dim(0), height, width],
             self.shape()[..rows].iter().copied().chain([height, width]).collect(),
         );
-        Self::computed(grid, x.device(), |out| launch(grid, max_pool(&x, window, stride, out)))?
-            .into_shape(shape)
+        Self::computed(grid, x.device(), |out| {
+            match (stride[1], wp_runtime::is_differentiated(&[&x.raw])) {
+                (1, false) => launch(grid, max_pool::<1, false, T>(&x, window, stride, out)),
+                (2, false) => launch(grid, max_pool::<2, false, T>(&x, window, stride, out)),
+                _ => launch(grid, max_pool::<0, true, T>(&x, window, stride, out)),
+            }
+        })?
+        .into_shape(shape)
     }
 }

@@ -7,6 +7,7 @@ use wp_runtime::{Error, Result, Shape};
 
 use super::elementwise::{map1, map1_with, map3};
 use super::fold::Fold;
+use super::keys::{Key, Packed, Paired, is_float};
 use super::{absorbing, halves_in_single, is_nan};
 use crate::array::operation::only;
 use crate::array::slice::around;
@@ -94,10 +95,11 @@ impl<T: Scalar> Operation<T> for Shaped<Sum> {
     }
 }
 
-/// Whether `a` is further than `b` towards the greatest, or else the least. A NaN is furthest.
+/// The greater of the two, or else the lesser. A NaN wins.
 #[func]
-fn beats<const GREATEST: bool, T: Scalar>(a: T, b: T) -> bool {
-    is_nan(a) | if GREATEST { a > b } else { a < b }
+pub(super) fn further<const GREATEST: bool, T: Scalar>(total: T, x: T) -> T {
+    let ordinary = if if GREATEST { total < x } else { x < total } { x } else { total };
+    if is_nan(x) { x } else { ordinary }
 }
 
 #[func]
@@ -106,14 +108,15 @@ fn ties<T: Scalar>(x: T, extreme: T) -> bool {
 }
 
 /// What every number ties with or beats.
-fn weakest<const GREATEST: bool, T: Scalar>() -> T {
+#[func]
+pub(super) fn weakest<const GREATEST: bool, T: Scalar>() -> T {
     T::from_f64(if GREATEST { f64::NEG_INFINITY } else { f64::INFINITY })
 }
 
 pub(super) fn extreme<const GREATEST: bool, T: Scalar>(x: &Array<T>) -> Result<Array<T>> {
     let fold = Fold {
         start: weakest::<GREATEST, T>(),
-        combine: function!(|a: T, b: T| if beats::<GREATEST, T>(a, b) { a } else { b }),
+        combine: function!(|a: T, b: T| further::<GREATEST, T>(a, b)),
     };
     fold.run(
         (x, x),
@@ -182,7 +185,7 @@ fn first_of<T: Scalar>(x: &Array<T>) -> Result<Array<T>> {
     if x.dim(1) == 0 {
         Sum(1.0).of(&x.detach())
     } else {
-        x.detach().changed("var", |layout| layout.narrow(1, 0, 1, 1))
+        x.detach().changed("var", |layout| layout.narrow(1, 0, 1, 1))?.contiguous()
     }
 }
 
@@ -327,15 +330,27 @@ impl<T: Scalar> Array<T> {
     }
 
     fn position_of_extreme<const GREATEST: bool>(&self) -> Result<Array<usize>> {
-        let combine = function!(|a: (T, usize), b: (T, usize)| {
-            let (wins, loses) = (beats::<GREATEST, T>(a.0, b.0), beats::<GREATEST, T>(b.0, a.0));
-            if (wins & !loses) | (!(wins ^ loses) & (a.1 < b.1)) { a } else { b }
+        match Packed::fits::<T>(self.dim(1)) {
+            true => self.position_by::<GREATEST, Packed>(),
+            false => self.position_by::<GREATEST, Paired>(),
+        }
+    }
+
+    /// Finds the greatest key. Positions count down, so that the first of equals has it.
+    fn position_by<const GREATEST: bool, K: Key>(&self) -> Result<Array<usize>> {
+        const TOP: usize = u32::MAX as usize;
+        let key = function!(|x: T, _: T, position: usize| {
+            let reversed = if is_float::<T>() { T::ZERO - x } else { T::ZERO - T::ONE - x };
+            K::of(if GREATEST { x } else { reversed }, TOP - position)
         });
-        let fold = Fold { start: (weakest::<GREATEST, T>(), usize::MAX), combine };
+        let fold = Fold {
+            start: K::PADDING.inverted(-1),
+            combine: function!(|a: K, b: K| a.in_order(b).1),
+        };
         fold.run(
             (self, self),
-            function!(|x: T, _: T, position: usize| (x, position)),
-            (function!(|best: (T, usize), _: f64| best.1), 0.0),
+            key,
+            (function!(|best: K, _: f64| TOP - best.result::<usize>()), 0.0),
         )
     }
 

@@ -3,4 +3,5 @@
 mod edges;
 mod fixtures;
 mod gradients;
+mod sorting;
 mod values;
