@@ -30,6 +30,11 @@ impl<T: Float> Aabb<T> {
         !is_ordered(self.min, self.max)
     }
 
+    /// Itself, unless it is empty in a way that would spoil a union.
+    pub(super) fn or_empty(self) -> Self {
+        if self.is_empty() { Self::empty() } else { self }
+    }
+
     /// The least box that holds both.
     pub fn union(self, other: Self) -> Self {
         Self { min: self.min.min(other.min), max: self.max.max(other.max) }
@@ -37,10 +42,12 @@ impl<T: Float> Aabb<T> {
 
     /// Whether the two share a point.
     pub fn overlaps(self, other: Self) -> bool {
-        is_ordered(self.min, other.max)
-            & is_ordered(other.min, self.max)
-            & !self.is_empty()
-            & !other.is_empty()
+        self.reaches(other) & !self.is_empty() & !other.is_empty()
+    }
+
+    /// The same, if neither is empty.
+    pub(super) fn reaches(self, other: Self) -> bool {
+        is_ordered(self.min, other.max) & is_ordered(other.min, self.max)
     }
 
     /// The squared distance from `p` to its nearest point.

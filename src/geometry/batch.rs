@@ -6,7 +6,7 @@
 use crate::{Value, func};
 
 /// The items stay in registers, so they shift along rather than being indexed.
-const CAPACITY: usize = 16;
+pub(super) const CAPACITY: usize = 16;
 
 #[derive(Clone, Copy, Value)]
 pub(super) struct Batch {
@@ -33,13 +33,13 @@ impl Batch {
         self.len += 1;
     }
 
-    pub fn pop(&mut self) -> Option<usize> {
+    pub fn pop(&mut self) -> Option<u32> {
         if self.len == 0 {
             return None;
         }
         self.len -= 1;
         let top = self.items[0];
         self.items = std::array::from_fn(|k: usize| self.items[(k + 1).min(CAPACITY - 1)]);
-        Some(top as usize)
+        Some(top)
     }
 }

@@ -1,80 +1,76 @@
-//! A bounding volume hierarchy, as a complete binary tree.
+//! A bounding volume hierarchy of boxes, with one item or none in each leaf of its [tree](super::tree).
 //!
-//! Node 1 is the root, and node `n` has the children `2n` and `2n + 1`. The last half of the nodes
-//! are leaves, each with one item or none. So the tree needs no pointers, a refit is one launch for
-//! each level, and a search needs no stack: its *trail* has one bit for each level, which says
-//! whether the sibling there is still to be visited.
+//! A search for all the items that meet something stops at *buckets* of eight leaves, and tests them
+//! together. It lists each bucket as its number, followed by one bit for each leaf.
 
 use wp_runtime::{Error, Result};
 
-use super::batch::Batch;
+use super::batch::{self, Batch};
+use super::tree::{PATIENCE, Pairs, Walk, merge_upwards};
 use super::{Aabb, Point};
 use crate::{Array, Float, Value, detach, func, kernel, launch, tid, with_device};
 
 pub(super) const NO_ITEM: u32 = u32::MAX;
-const MAX_ITEMS: usize = 1 << 30;
+const BUCKET: u32 = 8;
+/// The number of a bucket has the bits that its leaves do not take.
+const MAX_ITEMS: usize = (BUCKET as usize) << (u32::BITS - BUCKET);
 
 /// Finds which of many boxes a box or a ray meets.
 #[derive(Clone, Value)]
 pub struct Bvh<T: Float = f32> {
-    pub(super) nodes: Array<Aabb<T>>,
+    pub(super) boxes: Pairs<Aabb<T>>,
     pub(super) items: Array<u32>,
-    len: usize,
+    pub(super) len: usize,
 }
 
 #[kernel]
-fn fit_leaves<T: Float>(boxes: &Array<Aabb<T>>, items: &Array<u32>, nodes: &mut Array<Aabb<T>>) {
-    let item = items[tid()];
-    let bounds = if item == NO_ITEM { Aabb::<T>::empty() } else { boxes[item as usize] };
-    nodes[items.len() + tid()] = if bounds.is_empty() { Aabb::<T>::empty() } else { bounds };
+fn fit_leaves<T: Float>(boxes: &Array<Aabb<T>>, items: &Array<u32>, pairs: &mut Pairs<Aabb<T>>) {
+    pairs[items.len() / 2 + tid()] = std::array::from_fn(|k: usize| {
+        let item = items[2 * tid() + k];
+        let bounds = if item == NO_ITEM { Aabb::<T>::empty() } else { boxes[item as usize] };
+        bounds.or_empty()
+    });
 }
 
-#[kernel]
-fn merge_level<N: Value>(merge: impl Fn(N, N) -> N, first: usize, nodes: &mut Array<N>) {
-    let node = first + tid();
-    nodes[node] = merge(nodes[2 * node], nodes[2 * node + 1]);
-}
+/// The centre of an item's box, and the item.
+type Centre = ([f32; 3], u32);
 
-/// Computes every node but the leaves from its children.
-pub(super) fn merge_upwards<N: Value>(
-    nodes: &mut Array<N>,
-    merge: crate::Function<impl Fn(N, N) -> N + Copy>,
-) -> Result<()> {
-    (0..nodes.len().ilog2() - 1)
-        .rev()
-        .try_for_each(|level| launch(1_usize << level, merge_level(merge, 1 << level, nodes)))
-}
-
-/// Halves `centres` along their longest axis, again and again, and lists them in `leaves`.
-fn split(centres: &mut [([f32; 3], u32)], leaves: &mut [u32]) {
-    if centres.len() <= 2 {
-        // A pair has one parent, and so needs no order.
-        return std::iter::zip(leaves, centres).for_each(|(leaf, (_, item))| *leaf = *item);
-    }
+/// Parts `centres` along their longest axis, so that the first part fills a subtree.
+fn halves(centres: &mut [Centre]) -> [&mut [Centre]; 2] {
     let (mut low, mut high) = ([f32::MAX; 3], [f32::MIN; 3]);
     for (centre, _) in &*centres {
-        (low, high) = (
-            std::array::from_fn(|k| low[k].min(centre[k])),
-            std::array::from_fn(|k| high[k].max(centre[k])),
-        );
+        low = std::array::from_fn(|k| if centre[k] < low[k] { centre[k] } else { low[k] });
+        high = std::array::from_fn(|k| if centre[k] > high[k] { centre[k] } else { high[k] });
     }
     let axis =
         (0..3).max_by(|&a, &b| (high[a] - low[a]).total_cmp(&(high[b] - low[b]))).unwrap_or(0);
-    let middle = centres.len().div_ceil(2);
+    let middle = centres.len().next_power_of_two() / 2;
     centres.select_nth_unstable_by(middle, |a, b| a.0[axis].total_cmp(&b.0[axis]));
-    let ((left, right), (left_leaves, right_leaves)) =
-        (centres.split_at_mut(middle), leaves.split_at_mut(leaves.len() / 2));
-    split(left, left_leaves);
-    split(right, right_leaves);
+    centres.split_at_mut(middle).into()
+}
+
+/// Puts `centres` in the order of the leaves. It leaves the subtrees of at most `least` to `rest`.
+fn arrange<'a>(centres: &'a mut [Centre], least: usize, rest: &mut impl FnMut(&'a mut [Centre])) {
+    // A pair has one parent, and so needs no order.
+    if centres.len() <= least.max(2) {
+        return rest(centres);
+    }
+    halves(centres).into_iter().for_each(|half| arrange(half, least, rest));
 }
 
 impl<T: Float> Bvh<T> {
     /// The hierarchy of `boxes`, on their device. An item is an index into them.
     pub fn new(boxes: &Array<Aabb<T>>) -> Result<Self> {
+        let mut bvh = Self::unfitted(boxes)?;
+        bvh.refit(boxes).map(|()| bvh)
+    }
+
+    /// The same with every node empty.
+    pub(super) fn unfitted(boxes: &Array<Aabb<T>>) -> Result<Self> {
         if boxes.len() > MAX_ITEMS {
             return Err(Error::shape(
                 "Bvh::new",
-                format!("{} boxes are past the limit of 2^30", boxes.len()),
+                format!("{} boxes are past the limit of 2^27", boxes.len()),
             ));
         }
         // Measured from one of them, boxes far from the origin keep their order in `f32`.
@@ -89,13 +85,24 @@ impl<T: Float> Bvh<T> {
             .map(|it| (it.min + it.max - origin).cast().to_array())
             .zip(0..)
             .collect();
-        let mut items = vec![NO_ITEM; boxes.len().next_power_of_two().max(2)];
-        split(&mut centres, &mut items);
-        let (nodes, items) = with_device(boxes.device(), || {
-            Ok::<_, Error>((Array::zeros(2 * items.len())?, Array::from_slice(&items)?))
-        })?;
-        let mut bvh = Self { nodes, items, len: boxes.len() };
-        bvh.refit(boxes).map(|()| bvh)
+        let mut subtrees = Vec::new();
+        arrange(&mut centres, (boxes.len() / 8).max(2048), &mut |subtree| subtrees.push(subtree));
+        wp_runtime::for_each_in_parallel(subtrees, |subtree| arrange(subtree, 0, &mut drop))?;
+        let mut items: Vec<_> = centres.into_iter().map(|(_, item)| item).collect();
+        items.resize(items.len().next_power_of_two().max(2 * BUCKET as usize), NO_ITEM);
+        with_device(boxes.device(), || {
+            let pairs = Array::full(items.len(), [Aabb::empty(); 2])?;
+            Ok(Self { boxes: pairs, items: Array::from_slice(&items)?, len: boxes.len() })
+        })
+    }
+
+    /// Computes the other boxes from those of the leaves.
+    pub(super) fn merge(&mut self) -> Result<()> {
+        merge_upwards(
+            &mut self.boxes,
+            self.len,
+            crate::function!(|a: Aabb<T>, b: Aabb<T>| a.union(b)),
+        )
     }
 
     /// Moves the boxes, and keeps the tree. Queries stay right, but slow down as neighbours part.
@@ -107,101 +114,79 @@ impl<T: Float> Bvh<T> {
             ));
         }
         launch(
-            self.items.len(),
-            fit_leaves(&boxes.detach().flatten()?, &self.items, &mut self.nodes),
+            self.len.div_ceil(2),
+            fit_leaves(&boxes.detach().flatten()?, &self.items, &mut self.boxes),
         )?;
-        merge_upwards(&mut self.nodes, crate::function!(|a: Aabb<T>, b: Aabb<T>| a.union(b)))
+        self.merge()
     }
 }
 
-/// A search in progress.
-#[derive(Clone, Copy, Value)]
-pub(super) struct Walk {
-    /// The node to enter next, or zero at the end.
-    node: u32,
-    trail: u32,
+/// A search for all the items whose boxes meet something.
+#[derive(Value)]
+struct Listing<'a, T: Float> {
+    bvh: &'a Bvh<T>,
+    walk: Walk,
+    buckets: Batch,
+    /// The bucket that is being listed, without the leaves that have been.
+    bucket: u32,
+    listed: u32,
 }
 
 #[func]
-impl Walk {
-    pub fn start() -> Self {
-        Self { node: 1, trail: 0 }
+impl<'a, T: Float> Listing<'a, T> {
+    fn new(bvh: &'a Bvh<T>, is_wanted: bool) -> Self {
+        Self { bvh, walk: Walk::new(is_wanted), buckets: Batch::new(), bucket: 0, listed: 0 }
     }
 
-    fn go_back(&mut self) {
-        let levels = self.trail.trailing_zeros() & 31;
-        self.node = if self.trail == 0 { 0 } else { (self.node >> levels) ^ 1 };
-        self.trail = (self.trail >> levels) & !1;
-    }
-
-    pub fn goes_on(self) -> bool {
-        self.node != 0
-    }
-
-    /// Takes one step towards the items whose boxes have a finite `cost` of at most `limit`, cheaper
-    /// branches first, and gives one if it reaches it. That may be within only an earlier limit.
-    pub fn step<T: Float>(
-        &mut self,
-        bvh: &Bvh<T>,
-        cost: impl Fn(Aabb<T>) -> T,
-        limit: T,
-    ) -> Option<u32> {
-        let leaves = bvh.items.len() as u32;
-        if self.node < leaves {
-            let child = 2 * self.node;
-            let (left, right) =
-                (cost(bvh.nodes[child as usize]), cost(bvh.nodes[(child + 1) as usize]));
-            let (enters_left, enters_right) =
-                ((left <= limit) & (left < T::INFINITY), (right <= limit) & (right < T::INFINITY));
-            if enters_left | enters_right {
-                self.node = child + (!enters_left | (right < left)) as u32;
-                self.trail = (self.trail << 1) | (enters_left & enters_right) as u32;
-            } else {
-                self.go_back();
+    fn find_buckets(&mut self, meets: impl Fn(Aabb<T>) -> bool + Copy) {
+        let (boxes, first) = (&self.bvh.boxes, self.bvh.items.len() as u32 / BUCKET);
+        while self.walk.goes_on() & self.buckets.has_room() {
+            let mut steps = 0;
+            while self.walk.is_above(first) & (steps < PATIENCE) {
+                self.walk.descend(boxes[self.walk.node as usize].map(meets), false);
+                steps += 1;
             }
-        }
-        if self.node < leaves {
-            return None;
-        }
-        let item = bvh.items[(self.node - leaves) as usize];
-        self.go_back();
-        Some(item)
-    }
-
-    /// The next of all such items.
-    fn next_item<T: Float>(
-        &mut self,
-        found: &mut Batch,
-        bvh: &Bvh<T>,
-        cost: impl Fn(Aabb<T>) -> T + Copy,
-        limit: T,
-    ) -> Option<usize> {
-        if found.is_empty() {
-            while self.goes_on() & found.has_room() {
-                if let Some(item) = self.step(bvh, cost, limit) {
-                    found.push(item);
+            if self.walk.node >= first {
+                let pairs: [[bool; 2]; BUCKET as usize / 2] = std::array::from_fn(|k: usize| {
+                    boxes[(self.walk.node * (BUCKET / 2) + k as u32) as usize].map(meets)
+                });
+                let mut leaves = 0;
+                for k in 0..BUCKET as usize {
+                    leaves |= if pairs[k / 2][k % 2] { 1 << k } else { 0 };
                 }
+                if leaves != 0 {
+                    self.buckets.push((self.walk.node - first) << BUCKET | leaves);
+                }
+                self.walk.go_back();
             }
         }
-        found.pop()
+    }
+
+    fn next_item(&mut self, meets: impl Fn(Aabb<T>) -> bool + Copy) -> Option<usize> {
+        // A full batch lasts this long at least, so neighbouring threads all search at once.
+        if self.listed % batch::CAPACITY as u32 == 0 {
+            self.find_buckets(meets);
+        }
+        if self.bucket % (1 << BUCKET) == 0 {
+            self.bucket = self.buckets.pop()?;
+        }
+        let leaf = (self.bucket >> BUCKET) * BUCKET + self.bucket.trailing_zeros();
+        (self.bucket, self.listed) = (self.bucket & (self.bucket - 1), self.listed + 1);
+        Some(self.bvh.items[leaf as usize] as usize)
     }
 }
 
 /// The items of [`Bvh::overlaps`].
 #[derive(Value)]
 pub struct Overlaps<'a, T: Float> {
-    bvh: &'a Bvh<T>,
-    walk: Walk,
-    found: Batch,
+    listing: Listing<'a, T>,
     query: Aabb<T>,
 }
 
 /// The items of [`Bvh::crossings`].
 #[derive(Value)]
 pub struct Crossings<'a, T: Float> {
-    bvh: &'a Bvh<T>,
-    walk: Walk,
-    found: Batch,
+    listing: Listing<'a, T>,
     origin: Point<T>,
     inverse: Point<T>,
     limit: T,
@@ -211,7 +196,10 @@ pub struct Crossings<'a, T: Float> {
 impl<T: Float> Bvh<T> {
     /// The items whose boxes share a point with `query`, in no set order.
     pub fn overlaps(&self, query: Aabb<T>) -> Overlaps<'_, T> {
-        Overlaps { bvh: self, walk: Walk::start(), found: Batch::new(), query: detach(query) }
+        // The empty box reaches no finite one.
+        let (query, far) = (detach(query), Point::<T>::splat(T::MAX));
+        let finite = Aabb { min: query.min.max(-far), max: query.max.min(far) };
+        Overlaps { listing: Listing::new(self, !query.is_empty()), query: finite }
     }
 
     /// The items whose boxes hold `origin + t * direction` for some `t` from 0 to `limit`, to within
@@ -219,12 +207,13 @@ impl<T: Float> Bvh<T> {
     pub fn crossings(&self, origin: Point<T>, direction: Point<T>, limit: T) -> Crossings<'_, T> {
         let (origin, direction, limit) = detach((origin, direction, limit));
         Crossings {
-            bvh: self,
-            walk: Walk::start(),
-            found: Batch::new(),
+            listing: Listing::new(
+                self,
+                origin.is_finite() & direction.is_finite() & (limit >= T::ZERO),
+            ),
             origin,
             inverse: direction.map(|x: T| x.recip()),
-            limit,
+            limit: limit.min(T::MAX),
         }
     }
 }
@@ -235,12 +224,7 @@ impl<T: Float> Iterator for Overlaps<'_, T> {
 
     fn next(&mut self) -> Option<usize> {
         let query = self.query;
-        self.walk.next_item(
-            &mut self.found,
-            self.bvh,
-            |bounds: Aabb<T>| if bounds.overlaps(query) { T::ZERO } else { T::INFINITY },
-            T::ZERO,
-        )
+        self.listing.next_item(|bounds: Aabb<T>| bounds.reaches(query))
     }
 }
 
@@ -249,10 +233,7 @@ impl<T: Float> Iterator for Crossings<'_, T> {
     type Item = usize;
 
     fn next(&mut self) -> Option<usize> {
-        let (origin, inverse) = (self.origin, self.inverse);
-        let cost = |bounds: Aabb<T>| {
-            if bounds.min[0] <= bounds.max[0] { bounds.entry(origin, inverse) } else { T::INFINITY }
-        };
-        self.walk.next_item(&mut self.found, self.bvh, cost, self.limit)
+        let (origin, inverse, limit) = (self.origin, self.inverse, self.limit);
+        self.listing.next_item(|bounds: Aabb<T>| bounds.entry(origin, inverse) <= limit)
     }
 }

@@ -179,6 +179,6 @@ impl<T: Float> Iterator for Neighbors<'_, T> {
             }
         }
         let k = self.found.pop()?;
-        Some(self.grid.point_index(k))
+        Some(self.grid.point_index(k as usize))
     }
 }

@@ -2,20 +2,23 @@
 
 use wp_runtime::{Error, Result};
 
-use super::bvh::Walk;
-use super::winding::{Patch, patches, winding_number};
+use super::bvh::NO_ITEM;
+use super::disc::{Disc, fit_discs};
+use super::tree::{PATIENCE, Pairs, Walk};
+use super::winding::{Patch, merge_patches, winding_number};
 use super::{Aabb, Bvh, Overlaps, Point, Triangle};
-use crate::{Array, Float, Value, detach, func, function, kernel, launch, tid};
+use crate::{Array, Float, Value, detach, func, kernel, launch, tid, with_device};
 
 /// A surface of triangles. It may be open, and have degenerate triangles.
 #[derive(Clone, Value)]
 pub struct Mesh<T: Float = f32> {
     vertices: Array<Point<T>>,
     faces: Array<[u32; 3]>,
-    /// The corners of each face as constants, for searches.
+    /// The corners of the face in each leaf as constants, for searches.
     triangles: Array<Triangle<T>>,
     bvh: Bvh<T>,
-    patches: Array<Patch<T>>,
+    patches: Pairs<Patch<T>>,
+    discs: Pairs<Disc<T>>,
 }
 
 /// A point of a mesh that a query found.
@@ -39,24 +42,39 @@ fn corners<T: Float>(vertices: &Array<Point<T>>, [a, b, c]: [u32; 3]) -> Triangl
 }
 
 #[kernel]
+fn bound_faces<T: Float>(
+    vertices: &Array<Point<T>>,
+    faces: &Array<[u32; 3]>,
+    boxes: &mut Array<Aabb<T>>,
+) {
+    boxes[tid()] = corners(vertices, faces[tid()]).bounds();
+}
+
+#[kernel]
 fn list_triangles<T: Float>(
     vertices: &Array<Point<T>>,
     faces: &Array<[u32; 3]>,
+    items: &Array<u32>,
     triangles: &mut Array<Triangle<T>>,
 ) {
-    triangles[tid()] = corners(vertices, faces[tid()]);
+    triangles[tid()] = corners(vertices, faces[items[tid()] as usize]);
 }
 
-type Faces<T> = (Array<Triangle<T>>, Array<Aabb<T>>);
-
-fn triangles_and_boxes<T: Float>(
-    vertices: &Array<Point<T>>,
-    faces: &Array<[u32; 3]>,
-) -> Result<Faces<T>> {
-    let triangles = Array::computed(faces.len(), faces.device(), |out| {
-        launch(faces.len(), list_triangles(&vertices.detach(), faces, out))
-    })?;
-    triangles.map(function!(|it: Triangle<T>| it.bounds())).map(|boxes| (triangles, boxes))
+#[kernel]
+fn fit_leaves<T: Float>(
+    triangles: &Array<Triangle<T>>,
+    boxes: &mut Pairs<Aabb<T>>,
+    patches: &mut Pairs<Patch<T>>,
+) {
+    let (pair, mut leaves) =
+        (boxes.len() / 2 + tid(), [(Aabb::<T>::empty(), Patch::<T>::none()); 2]);
+    for side in 0..2 {
+        if 2 * tid() + side < triangles.len() {
+            let triangle = triangles[2 * tid() + side];
+            leaves[side] = (triangle.bounds().or_empty(), Patch::of(triangle));
+        }
+    }
+    (boxes[pair], patches[pair]) = ([leaves[0].0, leaves[1].0], [leaves[0].1, leaves[1].1]);
 }
 
 impl<T: Float> Mesh<T> {
@@ -73,9 +91,19 @@ impl<T: Float> Mesh<T> {
                 format!("face {k} is {face:?}, but there are {} vertices", vertices.len()),
             ));
         }
-        let (triangles, boxes) = triangles_and_boxes(&vertices, &faces)?;
-        let bvh = Bvh::new(&boxes)?;
-        Ok(Self { patches: patches(&bvh, &triangles)?, vertices, faces, triangles, bvh })
+        let bvh = Bvh::unfitted(&Array::computed(faces.len(), faces.device(), |boxes| {
+            launch(faces.len(), bound_faces(&vertices.detach(), &faces, boxes))
+        })?)?;
+        let (triangles, patches, discs) = with_device(faces.device(), || {
+            let pairs = bvh.boxes.len();
+            Ok::<_, Error>((
+                Array::zeros(faces.len())?,
+                Array::zeros(pairs)?,
+                Array::full(pairs, [Disc::empty(); 2])?,
+            ))
+        })?;
+        let mut mesh = Self { vertices: vertices.clone(), faces, triangles, bvh, patches, discs };
+        mesh.refit(&vertices).map(|()| mesh)
     }
 
     /// Moves the vertices, which is much quicker than building anew. It can be done on a tape.
@@ -87,10 +115,13 @@ impl<T: Float> Mesh<T> {
             ));
         }
         let vertices = vertices.flatten()?.contiguous()?;
-        let (triangles, boxes) = triangles_and_boxes(&vertices, &self.faces)?;
-        self.bvh.refit(&boxes)?;
-        (self.patches, self.vertices, self.triangles) =
-            (patches(&self.bvh, &triangles)?, vertices, triangles);
+        let Self { faces, triangles, bvh, patches, discs, .. } = self;
+        launch(faces.len(), list_triangles(&vertices.detach(), faces, &bvh.items, triangles))?;
+        launch(faces.len().div_ceil(2), fit_leaves(triangles, &mut bvh.boxes, patches))?;
+        bvh.merge()?;
+        merge_patches(bvh, patches)?;
+        fit_discs(bvh, patches, triangles, discs)?;
+        self.vertices = vertices;
         Ok(())
     }
 }
@@ -102,31 +133,46 @@ impl<T: Float> Mesh<T> {
         corners(&self.vertices, self.faces[face])
     }
 
-    /// The face with the least `cost`, if that is at most `limit`. No face is under `bound` of its box.
-    fn cheapest(
+    /// The face with the least `cost`, if that is at most `limit`. For a node of `nodes`, `estimate`
+    /// gives a cost that none of its faces is under, and a number that is less for a likelier node.
+    fn cheapest<N: Value>(
         &self,
-        bound: impl Fn(Aabb<T>) -> T + Copy,
+        nodes: &Pairs<N>,
+        estimate: impl Fn(N) -> (T, T) + Copy,
         cost: impl Fn(Triangle<T>) -> T,
-        mut limit: T,
+        limit: T,
     ) -> Option<usize> {
-        let (mut walk, mut best) = (Walk::start(), u32::MAX);
+        let (mut walk, mut best, leaves) =
+            (Walk::new(limit >= T::ZERO), NO_ITEM, nodes.len() as u32);
+        let mut limit = limit.min(T::MAX);
         while walk.goes_on() {
-            let Some(face) = walk.step(&self.bvh, bound, limit) else { continue };
-            let cost = cost(self.triangles[face as usize]);
-            if (cost <= limit) & (cost < T::INFINITY) {
-                (limit, best) = (cost, face);
+            let mut steps = 0;
+            while walk.is_above(leaves) & (steps < PATIENCE) {
+                let [left, right] = nodes[walk.node as usize].map(estimate);
+                walk.descend([left.0 <= limit, right.0 <= limit], right.1 < left.1);
+                steps += 1;
+            }
+            if walk.node >= leaves {
+                let cost = cost(self.triangles[(walk.node - leaves) as usize]);
+                if cost <= limit {
+                    (limit, best) = (cost, walk.node - leaves);
+                }
+                walk.go_back();
             }
         }
-        (best != u32::MAX).then_some(best as usize)
+        if best == NO_ITEM { None } else { Some(self.bvh.items[best as usize] as usize) }
     }
 
     /// The point that is nearest to `p`, if it is within `limit`, which may be infinite.
     pub fn closest_point(&self, p: Point<T>, limit: T) -> Option<SurfacePoint<T>> {
         let (fixed, limit) = detach((p, limit));
-        let bound = move |bounds: Aabb<T>| bounds.distance_squared(fixed);
+        let estimate = move |disc: Disc<T>| {
+            (disc.distance_squared(fixed), disc.centre.distance_squared(fixed))
+        };
         let limit = if fixed.is_finite() { limit * limit.abs() } else { -T::ONE };
         let face = self.cheapest(
-            bound,
+            &self.discs,
+            estimate,
             |it: Triangle<T>| it.at(it.closest(fixed)).distance_squared(fixed),
             limit,
         )?;
@@ -161,9 +207,12 @@ impl<T: Float> Mesh<T> {
             let is_inside = weights.min_element() >= -slack.min(T::from_f64(0.01));
             if is_inside & (t >= T::ZERO) & weights.is_finite() { t } else { T::INFINITY }
         };
+        let estimate = move |bounds: Aabb<T>| {
+            let entry = bounds.entry(from, inverse);
+            (entry, entry)
+        };
         let limit = if from.is_finite() & along.is_finite() { limit } else { -T::ONE };
-        let face =
-            self.cheapest(move |bounds: Aabb<T>| bounds.entry(from, inverse), cost, limit)?;
+        let face = self.cheapest(&self.bvh.boxes, estimate, cost, limit)?;
         let triangle = self.triangle(face);
         let (distance, weights) = triangle.crossing(origin, direction);
         Some(SurfacePoint {
@@ -177,7 +226,7 @@ impl<T: Float> Mesh<T> {
 
     /// Whether the surface winds around `p` more than half a time, which bridges small holes.
     pub fn contains(&self, p: Point<T>) -> bool {
-        winding_number(&self.bvh, &self.patches, &self.triangles, detach(p)) > T::from_f64(0.5)
+        winding_number(&self.patches, &self.triangles, detach(p)) > T::from_f64(0.5)
     }
 
     /// The distance to the surface, if it is within `limit`. It is negative where the mesh
@@ -186,7 +235,7 @@ impl<T: Float> Mesh<T> {
         let found = self.closest_point(p, limit)?;
         // On the surface, the way from the nearest point is rounding, and the normal is the gradient.
         if found.distance
-            <= T::EPSILON * T::from_f64(8.0) * (p.length() + self.triangles[found.face].a.length())
+            <= T::EPSILON * T::from_f64(8.0) * (p.length() + self.triangle(found.face).a.length())
         {
             return Some(found.normal.dot(p - found.point));
         }

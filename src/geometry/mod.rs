@@ -6,10 +6,12 @@
 mod aabb;
 mod batch;
 mod bvh;
+mod disc;
 mod hash_grid;
 mod marching_cubes;
 mod mesh;
 mod sample;
+mod tree;
 mod triangle;
 mod winding;
 

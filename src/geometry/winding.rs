@@ -5,7 +5,7 @@
 
 use wp_runtime::Result;
 
-use super::bvh::{NO_ITEM, merge_upwards};
+use super::tree::{Pairs, Walk, merge_upwards};
 use super::{Bvh, Point, Triangle};
 use crate::{Array, Float, Value, func, kernel, launch, tid};
 
@@ -17,13 +17,32 @@ const FAR: f64 = 2.0;
 pub(super) struct Patch<T: Float> {
     centre: Point<T>,
     /// The sum of the triangles' normals, each as long as its area.
-    normal: Point<T>,
+    pub normal: Point<T>,
     area: T,
     radius: T,
 }
 
 #[func]
 impl<T: Float> Patch<T> {
+    pub fn of(it: Triangle<T>) -> Self {
+        let (centre, normal) =
+            ((it.a + it.b + it.c) / T::from_f64(3.0), it.scaled_normal() * T::from_f64(0.5));
+        let radius = centre
+            .distance_squared(it.a)
+            .max(centre.distance_squared(it.b))
+            .max(centre.distance_squared(it.c))
+            .sqrt();
+        if normal.length() > T::ZERO {
+            Self { centre, normal, area: normal.length(), radius }
+        } else {
+            Self::none()
+        }
+    }
+
+    pub fn none() -> Self {
+        Self { centre: Point::<T>::ZERO, normal: Point::<T>::ZERO, area: T::ZERO, radius: T::ZERO }
+    }
+
     fn merged(self, other: Self) -> Self {
         let area = self.area + other.area;
         let centre = self.centre.lerp(other.centre, other.area / area);
@@ -40,80 +59,47 @@ impl<T: Float> Patch<T> {
     }
 }
 
-#[kernel]
-fn patch_leaves<T: Float>(
-    triangles: &Array<Triangle<T>>,
-    items: &Array<u32>,
-    patches: &mut Array<Patch<T>>,
-) {
-    let mut patch = Patch {
-        centre: Point::<T>::ZERO,
-        normal: Point::<T>::ZERO,
-        area: T::ZERO,
-        radius: T::ZERO,
-    };
-    if items[tid()] != NO_ITEM {
-        let it = triangles[items[tid()] as usize];
-        let (centre, normal) =
-            ((it.a + it.b + it.c) / T::from_f64(3.0), it.scaled_normal() * T::from_f64(0.5));
-        let radius = centre
-            .distance_squared(it.a)
-            .max(centre.distance_squared(it.b))
-            .max(centre.distance_squared(it.c))
-            .sqrt();
-        if normal.length() > T::ZERO {
-            patch = Patch { centre, normal, area: normal.length(), radius };
-        }
-    }
-    patches[items.len() + tid()] = patch;
-}
-
 /// Merging spheres overstates them, level upon level, so the node's box limits each.
 #[kernel]
-fn tighten<T: Float>(bvh: &Bvh<T>, patches: &mut Array<Patch<T>>) {
-    let (bounds, patch) = (bvh.nodes[tid()], patches[tid()]);
-    patches[tid()].radius =
-        patch.radius.min((patch.centre - bounds.min).max(bounds.max - patch.centre).length());
+fn tighten<T: Float>(bvh: &Bvh<T>, patches: &mut Pairs<Patch<T>>) {
+    for side in 0..2 {
+        let (bounds, patch) = (bvh.boxes[tid()][side], patches[tid()][side]);
+        patches[tid()][side].radius =
+            patch.radius.min((patch.centre - bounds.min).max(bounds.max - patch.centre).length());
+    }
 }
 
-/// A patch for each node of `bvh`.
-pub(super) fn patches<T: Float>(
-    bvh: &Bvh<T>,
-    triangles: &Array<Triangle<T>>,
-) -> Result<Array<Patch<T>>> {
-    let mut patches = crate::with_device(triangles.device(), || Array::zeros(bvh.nodes.len()))?;
-    launch(bvh.items.len(), patch_leaves(triangles, &bvh.items, &mut patches))?;
-    merge_upwards(&mut patches, crate::function!(|a: Patch<T>, b: Patch<T>| a.merged(b)))?;
-    launch(bvh.items.len(), tighten(bvh, &mut patches)).map(|()| patches)
+/// Computes the other patches from those of the leaves.
+pub(super) fn merge_patches<T: Float>(bvh: &Bvh<T>, patches: &mut Pairs<Patch<T>>) -> Result<()> {
+    merge_upwards(patches, bvh.len, crate::function!(|a: Patch<T>, b: Patch<T>| a.merged(b)))?;
+    // Low nodes have had few merges.
+    launch(patches.len() / 8, tighten(bvh, patches))
 }
 
 /// About one inside a closed surface, and zero outside.
 #[func]
 pub(super) fn winding_number<T: Float>(
-    bvh: &Bvh<T>,
-    patches: &Array<Patch<T>>,
+    patches: &Pairs<Patch<T>>,
     triangles: &Array<Triangle<T>>,
     p: Point<T>,
 ) -> T {
-    let (leaves, mut node, mut angle) = (bvh.items.len() as u32, 1_u32, T::ZERO);
-    loop {
-        let patch = patches[node as usize];
-        let offset = patch.centre - p;
-        let (squared, reach) = (offset.length_squared(), patch.radius * T::from_f64(FAR));
-        let is_near = (squared <= reach * reach) & (patch.area > T::ZERO);
-        if is_near & (node < leaves) {
-            node *= 2;
+    let (leaves, mut walk, mut angle) = (patches.len() as u32, Walk::new(true), T::ZERO);
+    while walk.goes_on() {
+        if walk.node >= leaves {
+            angle += triangles[(walk.node - leaves) as usize].solid_angle(p);
+            walk.go_back();
             continue;
         }
-        if is_near {
-            angle += triangles[bvh.items[(node - leaves) as usize] as usize].solid_angle(p);
-        } else if patch.area > T::ZERO {
-            angle += patch.normal.dot(offset) / (squared * squared.sqrt());
+        let mut are_near = [false; 2];
+        for (side, patch) in patches[walk.node as usize].into_iter().enumerate() {
+            let offset = patch.centre - p;
+            let (squared, reach) = (offset.length_squared(), patch.radius * T::from_f64(FAR));
+            are_near[side] = (squared <= reach * reach) & (patch.area > T::ZERO);
+            if !are_near[side] & (patch.area > T::ZERO) {
+                angle += patch.normal.dot(offset) / (squared * squared.sqrt());
+            }
         }
-        // On to the sibling of the lowest ancestor that is a left child.
-        node = (node + 1) >> (node + 1).trailing_zeros();
-        if node == 1 {
-            return angle / T::from_f64(4.0 * std::f64::consts::PI);
-        }
+        walk.descend(are_near, false);
     }
+    angle / T::from_f64(4.0 * std::f64::consts::PI)
 }

@@ -31,6 +31,8 @@ macro_rules! floats {
             const MIN_POSITIVE: Self;
             /// π.
             const PI: Self;
+            /// The greatest finite number.
+            const MAX: Self;
 
             $(
                 #[doc = concat!("As [`f32::", stringify!($method), "`].")]
@@ -140,6 +142,7 @@ macro_rules! floats {
             const NAN: Self = $ty::NAN;
             const MIN_POSITIVE: Self = $ty::MIN_POSITIVE;
             const PI: Self = $pi;
+            const MAX: Self = $ty::MAX;
 
             crate::never_hidden!();
 
