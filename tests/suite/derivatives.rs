@@ -1,5 +1,7 @@
 //! Forward mode, second order, checkpoints and checks.
 
+use std::collections::HashMap;
+
 use wp::prelude::*;
 use wp::{Operation, Result, launch, tid};
 
@@ -68,6 +70,49 @@ fn updates_in_place_have_second_derivatives() -> Result<()> {
         (wp::hessian(f, &z)?, wp::jacobian(|z| Ok(wp::value_and_gradient(f, &z)?.1), &z)?);
     assert_close(&hessian.to_vec()?, &hessian.transpose()?.to_vec()?, 1e-13);
     assert_close(&hessian.to_vec()?, &twice.to_vec()?, 1e-13);
+    Ok(())
+}
+
+/// The first point is the optimum, where every residual and so every cotangent is zero.
+#[test]
+fn hessians_through_updates_in_place_match_jax() -> Result<()> {
+    #[wp::kernel]
+    fn pull(x: &A, stiffness: &A, force: &mut A) {
+        let pull = stiffness[0] * (x[tid() + 1] - x[tid()]).sin();
+        force[tid()] += pull;
+        force[tid() + 1] -= pull;
+    }
+    #[wp::kernel]
+    fn advance(force: &A, x: &mut A, v: &mut A) {
+        let i = tid();
+        v[i] += 0.2 * force[i];
+        if v[i] > 0.0 {
+            v[i] /= 1.0 + v[i] * v[i];
+        }
+        x[i] += 0.2 * v[i];
+    }
+    let chain = |z: A| {
+        let (mut x, mut v, mut force) = (z.slice(s![..4])?, zeros(4), zeros(4));
+        for _ in 0..6 {
+            force.fill(0.0)?;
+            launch(3, pull(&x, &z.slice(s![4..])?, &mut force))?;
+            launch(4, advance(&force, &mut x, &mut v))?;
+        }
+        A::concatenate(&[&x, &v.softmax(0)?], 0)
+    };
+    let cases: Vec<HashMap<String, Vec<f64>>> =
+        serde_json::from_str(include_str!("../data/hessians.json")).unwrap();
+    let goal = chain(array(&cases[0]["at"]))?;
+    let misfit = |z| chain(z)?.sub(&goal)?.square()?.sum();
+    assert_eq!(wp::value_and_gradient(misfit, &array(&cases[0]["at"]))?.1.to_vec()?, [0.0; 5]);
+    for case in &cases {
+        let z = array(&case["at"]);
+        let by_tapes = wp::jacobian(|z| Ok(wp::value_and_gradient(misfit, &z)?.1), &z)?;
+        for hessian in [wp::hessian(misfit, &z)?, by_tapes] {
+            assert_close(&hessian.to_vec()?, &case["hessian"], 1e-11);
+            assert_close(&hessian.transpose()?.to_vec()?, &case["hessian"], 1e-11);
+        }
+    }
     Ok(())
 }
 

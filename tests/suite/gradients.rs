@@ -10,16 +10,28 @@ use crate::support::{
 
 const X: [f64; 3] = [0.5, 1.5, 2.0];
 
+/// Checks the gradient by reverse mode, and each of its elements by forward mode.
 #[track_caller]
 fn expect(
-    wrt: &[&Array<f64>],
+    wrt: &[&[f64]],
     loss: f64,
     gradient: &[f64],
-    compute: impl FnOnce() -> Result<Array<f64>>,
+    compute: impl Fn(&[Array<f64>]) -> Result<Array<f64>>,
 ) {
-    let (got_loss, got_gradient) = sum_and_gradient(wrt, compute);
+    let inputs: Vec<_> = wrt.iter().map(|values| input(values)).collect();
+    let (got_loss, got_gradient) =
+        sum_and_gradient(&inputs.iter().collect::<Vec<_>>(), || compute(&inputs));
     assert_close(&[got_loss], &[loss], 1e-9);
     assert_close(&got_gradient, gradient, 1e-9);
+    let slope = |along: usize| {
+        let mut units = (0..).map(|k| f64::from(k == along));
+        let tangents = wrt
+            .iter()
+            .map(|values| array(&units.by_ref().take(values.len()).collect::<Vec<_>>()))
+            .collect();
+        wp::jvp(|inputs| compute(&inputs)?.sum(), &inputs, &tangents).unwrap().1.item().unwrap()
+    };
+    assert_close(&(0..gradient.len()).map(slope).collect::<Vec<_>>(), gradient, 1e-9);
 }
 
 /// A test of one launch, with a thread for each of the `$len` elements of `y`. `n` is not known
@@ -31,17 +43,10 @@ macro_rules! case {
             #[wp::kernel]
             fn kernel($x: &Array<f64>, $n: usize, $y: &mut Array<f64>) $body
 
-            let f = |x: Array<f64>| {
+            expect(&[&$values], $loss, &$gradient, |x| {
                 let mut y = zeros($len);
-                launch($len, kernel(&x, $count, &mut y)).map(|()| y)
-            };
-            let (x, gradient) = (input(&$values), $gradient);
-            expect(&[&x], $loss, &gradient, || f(x.clone()));
-            // Powers of two, which no precision rounds.
-            let direction: Vec<_> = (0..x.len()).map(|k| (-0.5_f64).powi(k as i32 % 8)).collect();
-            let slope = wp::jvp(|x| f(x)?.sum(), &x, &array(&direction)).unwrap().1;
-            let want = std::iter::zip(gradient, direction).map(|(a, b)| a * b).sum();
-            assert_close(&[slope.item().unwrap()], &[want], 1e-9);
+                launch($len, kernel(&x[0], $count, &mut y)).map(|()| y)
+            });
         }
     };
 }
@@ -248,19 +253,17 @@ fn an_update_in_place() {
     fn scale(x: &mut Array<f64>, w: &Array<f64>) {
         x[tid()] *= x[tid()] * w[tid()];
     }
-    let (x, w) = (input(&X), input(&[3.0, -2.0, 0.25]));
-    expect(&[&x, &w], -2.75, &[3.0, -6.0, 1.0, 0.25, 2.25, 4.0], || {
-        let mut state = x.clone();
-        launch(3, scale(&mut state, &w)).map(|()| state)
+    expect(&[&X, &[3.0, -2.0, 0.25]], -2.75, &[3.0, -6.0, 1.0, 0.25, 2.25, 4.0], |x| {
+        let mut state = x[0].clone();
+        launch(3, scale(&mut state, &x[1])).map(|()| state)
     });
 }
 
 #[test]
 fn buffers_that_take_turns() {
-    let x = input(&X);
-    expect(&[&x], 1.7599069763, &[0.629334506001, 0.018827699612, -0.136615253062], || {
+    expect(&[&X], 1.7599069763, &[0.629334506001, 0.018827699612, -0.136615253062], |x| {
         let (mut p, mut q) = (zeros(3), zeros(3));
-        launch(3, sine(&x, &mut p))?;
+        launch(3, sine(&x[0], &mut p))?;
         launch(3, sine(&p, &mut q))?;
         launch(3, sine(&q, &mut p))?;
         launch(3, sine(&p, &mut q)).map(|()| q)
@@ -279,7 +282,6 @@ fn a_force_buffer_that_is_cleared_and_reused() {
     fn advance(f: &Array<f64>, h: &Array<f64>, p: &mut Array<f64>) {
         p[tid()] += h[tid()] * f[tid()];
     }
-    let (x, h) = (input(&X), input(&[0.25, 0.5, 0.125]));
     let gradient = [
         1.17468323422,
         0.448528838033,
@@ -288,12 +290,12 @@ fn a_force_buffer_that_is_cleared_and_reused() {
         -0.167176084363,
         -1.20755953641,
     ];
-    expect(&[&x, &h], 4.04470713821, &gradient, || {
-        let (mut p, mut f) = (x.clone(), zeros(3));
+    expect(&[&X, &[0.25, 0.5, 0.125]], 4.04470713821, &gradient, |x| {
+        let (mut p, mut f) = (x[0].clone(), zeros(3));
         for _ in 0..2 {
             f.fill(0.0)?;
             launch(2, springs(&p, &mut f))?;
-            launch(3, advance(&f, &h, &mut p))?;
+            launch(3, advance(&f, &x[1], &mut p))?;
         }
         Ok(p)
     });
@@ -316,9 +318,9 @@ fn an_array_of_structs() {
         let body = &bodies[tid()];
         y[tid()] = body.mass * body.speed * body.id as f64;
     }
-    let (x, mut bodies, mut y) = (input(&X), zeros(3), zeros(3));
-    expect(&[&x], 3.55455010286, &[0.918216819549, 1.10360078911, 0.0770037537314], || {
-        launch(3, pack(&x, &mut bodies))?;
+    expect(&[&X], 3.55455010286, &[0.918216819549, 1.10360078911, 0.0770037537314], |x| {
+        let (mut bodies, mut y) = (zeros(3), zeros(3));
+        launch(3, pack(&x[0], &mut bodies))?;
         launch(3, momentum(&bodies, &mut y)).map(|()| y)
     });
 }
@@ -329,9 +331,9 @@ fn a_scatter() {
     fn scatter(x: &Array<f64>, index: &Array<u32>, t: &mut Array<f64>) {
         t[index[tid()] as usize] += x[tid()] * x[tid()];
     }
-    let (x, mut t, mut y) = (input(&X), zeros(2), zeros(2));
-    expect(&[&x], -0.116916161341, &[-0.446087489914, -1.88452086817, -1.78434995966], || {
-        launch(3, scatter(&x, &array(&[1, 0, 1]), &mut t))?;
+    expect(&[&X], -0.116916161341, &[-0.446087489914, -1.88452086817, -1.78434995966], |x| {
+        let (mut t, mut y) = (zeros(2), zeros(2));
+        launch(3, scatter(&x[0], &array(&[1, 0, 1]), &mut t))?;
         launch(2, sine(&t, &mut y)).map(|()| y)
     });
 }
@@ -347,9 +349,8 @@ fn a_trajectory_kept_in_one_array() {
         states[[t + 1, tid()]] = product + states[[t, tid()]];
     }
     // With s = a + b and p = ab, the three rows sum to s, s + 2p, and s + 2p + 2(p + a)(p + b).
-    let x = input(&[2.0, 3.0, 9.0, 9.0, 9.0, 9.0]);
-    expect(&[&x], 183.0, &[135.0, 95.0, 0.0, 0.0, 0.0, 0.0], || {
-        let mut states = x.reshape([3, 2])?;
+    expect(&[&[2.0, 3.0, 9.0, 9.0, 9.0, 9.0]], 183.0, &[135.0, 95.0, 0.0, 0.0, 0.0, 0.0], |x| {
+        let mut states = x[0].reshape([3, 2])?;
         (0..2).try_for_each(|t| launch(2, step(t, &mut states))).map(|()| states)
     });
 }
@@ -360,18 +361,16 @@ fn one_array_as_several_arguments() {
     fn mix(a: &Array<f64>, b: &Array<f64>, out: &mut Array<f64>) {
         out[tid()] *= a[tid()] * b[2 - tid()];
     }
-    let x = input(&X);
-    expect(&[&x], 5.875, &[6.0, 6.75, 2.25], || {
-        let mut out = x.clone();
-        launch(3, mix(&x, &x, &mut out)).map(|()| out)
+    expect(&[&X], 5.875, &[6.0, 6.75, 2.25], |x| {
+        let mut out = x[0].clone();
+        launch(3, mix(&x[0], &x[0], &mut out)).map(|()| out)
     });
 }
 
 #[test]
 fn a_launch_that_overwrites_part_of_an_array() {
-    let x = input(&X);
-    expect(&[&x], X[0].sin() + 3.5, &[X[0].cos(), 1.0, 1.0], || {
-        let mut y = x.clone();
-        launch(1, sine(&x, &mut y)).map(|()| y)
+    expect(&[&X], X[0].sin() + 3.5, &[X[0].cos(), 1.0, 1.0], |x| {
+        let mut y = x[0].clone();
+        launch(1, sine(&x[0], &mut y)).map(|()| y)
     });
 }
