@@ -112,17 +112,34 @@ fn check(seed: u64) -> Result<bool> {
             .collect()
     };
     let (width, arrays) = (program.width, std::array::from_fn(dual));
-    let mut oracle =
-        Machine { width, threads, param, links: &links, arrays, closest_call: 1.0, steepest: 1.0 };
+    let mut oracle = Machine {
+        width,
+        threads,
+        param,
+        links: &links,
+        arrays,
+        closest_call: 1.0,
+        steepest: 1.0,
+        rounds: false,
+    };
     // Rounding is amplified along untracked arrays too, so a run with every direction measures it.
     let every =
         |k: usize| values[k].iter().zip(&directions[k]).map(|(&v, &d)| Dual(v, d)).collect();
     let mut probe = Machine { arrays: std::array::from_fn(every), ..oracle };
-    (0..2).for_each(|_| oracle.run(&program));
-    (0..2).for_each(|_| probe.run(&program));
+    // No slope shows the growth of an error that arises midway, as in a long sum or the sine of pi.
+    let mut rough =
+        Machine { arrays: std::array::from_fn(dual), rounds: program.is_single, ..oracle };
+    for machine in [&mut oracle, &mut probe, &mut rough] {
+        (0..2).for_each(|_| machine.run(&program));
+    }
     oracle.steepest = oracle.steepest.max(probe.steepest);
     let tolerance = oracle.steepest * if program.is_single { 1e-5 } else { 1e-11 };
-    if oracle.closest_call < tolerance || tolerance > 2e-3 {
+    let strays = |(rough, exact): (Dual, Dual)| {
+        (rough.0 - exact.0).abs().max((rough.1 - exact.1).abs())
+            > tolerance * (1.0 + exact.0.abs() + exact.1.abs())
+    };
+    let is_unstable = std::iter::zip(rough.arrays.concat(), oracle.arrays.concat()).any(strays);
+    if oracle.closest_call < tolerance || tolerance > 2e-3 || is_unstable {
         return Ok(false);
     }
 

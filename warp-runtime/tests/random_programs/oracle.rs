@@ -12,6 +12,10 @@ impl Dual {
         Self(self.0 + other.0, self.1 + other.1)
     }
 
+    fn rounded_if(self, rounds: bool) -> Self {
+        if rounds { Self((self.0 as f32).into(), (self.1 as f32).into()) } else { self }
+    }
+
     fn chain(self, value: f64, slope: f64) -> Self {
         Self(value, slope * self.1)
     }
@@ -27,6 +31,8 @@ pub struct Machine<'a> {
     pub closest_call: f64,
     /// The greatest derivative, which tells how much rounding errors are amplified.
     pub steepest: f64,
+    /// Whether each result is rounded to `f32`.
+    pub rounds: bool,
 }
 
 #[derive(Default)]
@@ -129,7 +135,7 @@ impl Machine<'_> {
             }
         };
         self.steepest = self.steepest.max(result.1.abs()).max(result.0.abs());
-        result
+        result.rounded_if(self.rounds)
     }
 
     fn cond(&mut self, t: &mut Thread, cond: &Cond) -> bool {
@@ -157,20 +163,22 @@ impl Machine<'_> {
     }
 
     fn block(&mut self, t: &mut Thread, block: &[Stmt]) -> Result<(), Exit> {
+        let rounds = self.rounds;
         for stmt in block {
             match stmt {
                 Stmt::Set(place, value) => *self.place(t, place) = self.float(t, value),
                 Stmt::Add(place, value) => {
                     let (value, place) = (self.float(t, value), self.place(t, place));
-                    *place = place.plus(value);
+                    *place = place.plus(value).rounded_if(rounds);
                 }
                 Stmt::Element { array, index, adds } => {
                     let start = self.element(t, *array, index) * self.width;
                     for (k, leaf) in
                         self.arrays[*array as usize][start..][..self.width].iter_mut().enumerate()
                     {
-                        *leaf =
-                            t.floats[k % VARS].plus(if *adds { *leaf } else { Dual::default() });
+                        *leaf = t.floats[k % VARS]
+                            .plus(if *adds { *leaf } else { Dual::default() })
+                            .rounded_if(rounds);
                     }
                 }
                 Stmt::SetInt(var, value) => t.ints[*var] = self.int(t, value),
