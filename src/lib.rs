@@ -95,4 +95,5 @@ pub mod __private {
 #[doc = include_str!("../docs/arrays.md")]
 #[doc = include_str!("../docs/derivatives.md")]
 #[doc = include_str!("../docs/geometry.md")]
+#[doc = include_str!("../docs/from-warp.md")]
 struct Manual;

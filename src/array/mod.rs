@@ -14,7 +14,7 @@ use std::marker::PhantomData;
 pub use atomic::Numbers;
 pub use index::{ArrayIndex, Here};
 pub use operation::Operation;
-pub(crate) use operation::{Identity, only};
+pub(crate) use operation::{Identity, LinearMap, only};
 pub use slice::{Index, Positions, Range, SliceMut};
 pub use view::{Axes, Components, ReshapeMut, keepdims};
 use wp_codegen::frontend::Intrinsic;
@@ -213,7 +213,7 @@ impl<T: Value> Array<T> {
         if !self.is_contiguous() {
             self = self.contiguous().unwrap_or(self);
         } else if wp_runtime::is_differentiated(&[&self.raw]) {
-            self = operation::Identity.apply(&[&self]).unwrap_or(self);
+            self = Identity.of(&self).unwrap_or(self);
         }
         self.raw.require_grad();
         self

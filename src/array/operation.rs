@@ -142,15 +142,32 @@ pub(crate) fn only<T>(tangents: &[Option<Array<T>>]) -> &Array<T> {
     tangents[0].as_ref().expect("not all are zero")
 }
 
-/// Gives an array a node of its own on the tape, so that it has a gradient of its own.
-pub(crate) struct Identity;
+/// A linear function of one array, which is its own derivative.
+pub(crate) trait LinearMap<T: Value>: Copy + Send + Sync + 'static {
+    const NAME: &'static str;
 
-impl<T: Value> Operation<T> for Identity {
-    const NAME: &'static str = "identity";
+    fn image(self, x: &Array<T>) -> Result<Array<T>>;
+
+    /// The image under the transpose, which is the map itself unless it says otherwise.
+    fn transposed(self, seed: &Array<T>) -> Result<Array<T>> {
+        self.image(seed)
+    }
+
+    /// The image, as a step of any derivative that is being taken.
+    #[inline]
+    fn of(self, x: &Array<T>) -> Result<Array<T>> {
+        Linear(self).apply(&[x])
+    }
+}
+
+struct Linear<M>(M);
+
+impl<T: Value, M: LinearMap<T>> Operation<T> for Linear<M> {
+    const NAME: &'static str = M::NAME;
     const HAS_SECOND_DERIVATIVE: bool = true;
 
     fn forward(&self, inputs: &[&Array<T>], _: &mut Vec<Array<T>>) -> Result<Array<T>> {
-        Ok(inputs[0].clone())
+        self.0.image(inputs[0])
     }
 
     fn backward(
@@ -159,7 +176,7 @@ impl<T: Value> Operation<T> for Identity {
         seed: &Array<T>,
         _: &[bool],
     ) -> Result<Vec<Option<Array<T>>>> {
-        Ok(vec![Some(seed.clone())])
+        Ok(vec![Some(self.0.transposed(seed)?)])
     }
 
     fn tangent(
@@ -168,6 +185,18 @@ impl<T: Value> Operation<T> for Identity {
         _: &Array<T>,
         tangents: &[Option<Array<T>>],
     ) -> Result<Array<T>> {
-        Ok(only(tangents).clone())
+        self.0.of(only(tangents))
+    }
+}
+
+/// Gives an array a node of its own on the tape, so that it has a gradient of its own.
+#[derive(Clone, Copy)]
+pub(crate) struct Identity;
+
+impl<T: Value> LinearMap<T> for Identity {
+    const NAME: &'static str = "identity";
+
+    fn image(self, x: &Array<T>) -> Result<Array<T>> {
+        Ok(x.clone())
     }
 }

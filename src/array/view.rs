@@ -274,11 +274,6 @@ impl<T: Value> Array<T> {
     }
 
     pub(crate) fn broadcast_for(&self, operation: &'static str, shape: &[usize]) -> Result<Self> {
-        if self.shape() != shape
-            && let Some(spread) = self.spread_in_single(&|x| x.broadcast_for(operation, shape))
-        {
-            return spread;
-        }
         let refuse = || {
             Error::shape(
                 operation,

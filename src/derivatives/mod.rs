@@ -9,9 +9,9 @@ pub use check::gradcheck;
 pub use matrix::{hessian, jacobian};
 use wp_runtime::{Error, Result, Session};
 
-use crate::array::Identity;
+use crate::array::{Identity, LinearMap};
 use crate::state::{arrays, members};
-use crate::{Array, Float, Gradients, Operation, State, Tape, Value};
+use crate::{Array, Float, Gradients, State, Tape, Value};
 
 /// The value of `f` at `inputs`, and its derivative along `tangents`, by forward mode. It keeps no tape.
 ///
@@ -76,7 +76,7 @@ impl<I: State + Clone, T: Value> Evaluation<I, T> {
         let (mut tape, mut inputs) = (Tape::new(), inputs.clone());
         members(&mut inputs).into_iter().for_each(|input| input.make_input());
         // The last step puts even a constant on the tape, so that its gradient is zero.
-        let output = tape.record(|| Identity.apply(&[&f(inputs.clone())?]))?;
+        let output = tape.record(|| Identity.of(&f(inputs.clone())?))?;
         Ok(Self { tape, inputs, output })
     }
 

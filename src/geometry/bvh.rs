@@ -164,10 +164,10 @@ impl<'a, T: Float> Listing<'a, T> {
 
     fn next_item(&mut self, meets: impl Fn(Aabb<T>) -> bool + Copy) -> Option<usize> {
         // A full batch lasts this long at least, so neighbouring threads all search at once.
-        if self.listed % batch::CAPACITY as u32 == 0 {
+        if self.listed.is_multiple_of(batch::CAPACITY as u32) {
             self.find_buckets(meets);
         }
-        if self.bucket % (1 << BUCKET) == 0 {
+        if self.bucket.is_multiple_of(1 << BUCKET) {
             self.bucket = self.buckets.pop()?;
         }
         let leaf = (self.bucket >> BUCKET) * BUCKET + self.bucket.trailing_zeros();

@@ -11,8 +11,8 @@ use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator, CommunicatorCollectives, Equivalence};
 use wp_runtime::{Error, Result};
 
-use crate::array::only;
-use crate::{Array, Components, Float, Operation, s, with_device};
+use crate::array::LinearMap;
+use crate::{Array, Components, Float, s, with_device};
 
 /// A linear exchange that is its own transpose.
 #[derive(Clone, Copy)]
@@ -22,8 +22,10 @@ enum Exchange {
     Neighbours,
 }
 
-impl Exchange {
-    fn run<T: Float + Equivalence>(self, x: &Array<T>) -> Result<Array<T>> {
+impl<T: Float + Equivalence> LinearMap<T> for Exchange {
+    const NAME: &'static str = "mpi";
+
+    fn image(self, x: &Array<T>) -> Result<Array<T>> {
         if !mpi::environment::is_initialized() || mpi::environment::is_finalized() {
             return Err(Error::Device(
                 "MPI is not running; keep the result of `mpi::initialize` alive".to_owned(),
@@ -64,36 +66,9 @@ impl Exchange {
     }
 }
 
-impl<T: Float + Equivalence> Operation<T> for Exchange {
-    const NAME: &'static str = "mpi";
-    const HAS_SECOND_DERIVATIVE: bool = true;
-
-    fn forward(&self, inputs: &[&Array<T>], _: &mut Vec<Array<T>>) -> Result<Array<T>> {
-        self.run(inputs[0])
-    }
-
-    fn backward(
-        &self,
-        _: &[Array<T>],
-        seed: &Array<T>,
-        _: &[bool],
-    ) -> Result<Vec<Option<Array<T>>>> {
-        Ok(vec![Some(self.run(seed)?)])
-    }
-
-    fn tangent(
-        &self,
-        _: &[&Array<T>],
-        _: &Array<T>,
-        tangents: &[Option<Array<T>>],
-    ) -> Result<Array<T>> {
-        self.apply(&[only(tangents)])
-    }
-}
-
 /// The sum of `x` over all ranks.
 pub fn all_reduce<V: Components<Number: Float + Equivalence>>(x: &Array<V>) -> Result<Array<V>> {
-    Array::from_components(&Exchange::Sum.apply(&[&x.components()?])?)
+    Array::from_components(&Exchange::Sum.of(&x.components()?)?)
 }
 
 /// `x` with `width` more rows at each end: the last of the rank before, and the first of the rank
@@ -109,6 +84,6 @@ pub fn with_halo<V: Components<Number: Float + Equivalence>>(
         ));
     };
     let ends = Array::stack(&[&x.slice(s![..width])?, &x.slice(s![last..])?], 0)?;
-    let halo = Array::<V>::from_components(&Exchange::Neighbours.apply(&[&ends.components()?])?)?;
+    let halo = Array::<V>::from_components(&Exchange::Neighbours.of(&ends.components()?)?)?;
     Array::concatenate(&[&halo.slice(s![0])?, x, &halo.slice(s![1])?], 0)
 }

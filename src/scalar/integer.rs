@@ -74,6 +74,10 @@ macro_rules! integers {
                 (!self).count_ones()
             }
 
+            fn is_multiple_of(self, divisor: Self) -> bool {
+                (if divisor == Self::ZERO { self } else { self % divisor }) == Self::ZERO
+            }
+
             fn is_power_of_two(self) -> bool {
                 self.count_ones() == 1
             }

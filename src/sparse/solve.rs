@@ -234,9 +234,9 @@ impl<V: Components<Number = T>, T: Float> Solver<V> {
         let (a, numbers) = (Arc::new(a), b.components()?);
         let flat = numbers.flatten()?;
         let (system, Solution { x, iterations, residual }) = suspended(|| {
-            let precondition: Shared<T> = match (&self.preconditioner, a.known_diagonal()?) {
-                (Some(inverse), _) => on_numbers(inverse.clone(), b.shape()),
-                (None, Some(diagonal)) => {
+            let precondition: Shared<T> = match &self.preconditioner {
+                Some(inverse) => on_numbers(inverse.clone(), b.shape()),
+                None if let Some(diagonal) = a.known_diagonal()? => {
                     let inverse =
                         diagonal.detach().map(crate::function!(|x: T| if x == T::ZERO {
                             T::ONE
@@ -245,7 +245,7 @@ impl<V: Components<Number = T>, T: Float> Solver<V> {
                         }))?;
                     Arc::new(move |r| r.mul(&inverse))
                 }
-                (None, None) => Arc::new(|r| Ok(r.clone())),
+                None => Arc::new(|r| Ok(r.clone())),
             };
             let limit = self.iterations.unwrap_or(flat.len().saturating_mul(10).min(100_000));
             let system = System {

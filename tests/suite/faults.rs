@@ -120,3 +120,18 @@ fn a_fault_leaves_clones_alone_and_spoils_the_tape() {
     assert_eq!(kept.to_vec().unwrap(), [5.0, 6.0]);
     assert_error(tape.backward_with(&y, &kept), &["cannot run backward", "out of range"]);
 }
+
+#[test]
+fn a_fault_in_a_later_row_names_its_thread() {
+    #[wp::kernel]
+    fn probe(bad: [usize; 3], y: &mut Array<u32>) {
+        let [i, j, k] = wp::tid3();
+        assert!((i != bad[0]) | (j != bad[1]) | (k != bad[2]));
+        y[[i, j, k]] = 1;
+    }
+    for bad in [[0, 0, 99], [2, 1, 5], [3, 2, 97]] {
+        let mut y = Array::zeros([4, 3, 100]).unwrap();
+        let result = launch([4, 3, 100], probe(bad, &mut y)).and_then(|()| y.to_vec());
+        assert_error(result, &[&format!("{bad:?}")]);
+    }
+}

@@ -71,3 +71,24 @@ fn sums_and_gradients_keep_their_precision() -> Result<()> {
     assert_eq!(tape.backward(&loss)?.wrt(&w)?.item()?.to_f32(), x.len() as f32 / 65536.0);
     Ok(())
 }
+
+#[test]
+fn a_gradient_that_many_threads_share_is_summed_in_f32() -> Result<()> {
+    #[wp::kernel]
+    fn look_up(table: &Array<(u8, bf16)>, y: &mut Array<f32>) {
+        y[tid()] = table[tid() % 2].1.to_f32();
+    }
+    let looked_up = |table| {
+        let mut y = zeros(8192);
+        launch(y.len(), look_up(&table, &mut y))?;
+        y.sum()
+    };
+    let (_, gradient) = wp::value_and_gradient(looked_up, &array(&[(0, bf16::ONE); 2]))?;
+    assert_eq!(gradient.to_vec()?, [(0, bf16::from_f32(4096.0)); 2]);
+
+    let (x, mut tape) = (input(&[f16::ONE; 2]), Tape::new());
+    let spread = tape.record(|| x.add(f16::ZERO)?.broadcast_to([8192, 2]))?;
+    let gradient = tape.backward_with(&spread, &Array::ones([8192, 2])?)?.wrt(&x)?;
+    assert_eq!(gradient.to_vec()?, [f16::from_f32(8192.0); 2]);
+    Ok(())
+}

@@ -1,5 +1,7 @@
 //! Other libraries' types.
 
+use crate::support::{spans, zeros};
+
 #[test]
 #[cfg(feature = "ndarray")]
 fn ndarray_converts_in_any_layout() {
@@ -26,19 +28,7 @@ fn launches_and_compilations_are_spans() {
     fn traced(x: &mut wp::Array<f32>) {
         x[wp::tid()] = 1.0;
     }
-    let log = tempfile::NamedTempFile::new().unwrap();
-    let spans = tracing_subscriber::fmt::format::FmtSpan::NEW;
-    let subscriber = tracing_subscriber::fmt()
-        .with_max_level(tracing::Level::TRACE)
-        .with_span_events(spans)
-        .with_writer(log.reopen().unwrap());
-    // With one subscriber alone, another thread's launch could switch a span off for all.
-    let _second = tracing::Dispatch::new(tracing::subscriber::NoSubscriber::new());
-    tracing::subscriber::with_default(subscriber.finish(), || {
-        wp::launch(1, traced(&mut crate::support::zeros(1)))
-    })
-    .unwrap();
-    let text = std::fs::read_to_string(log).unwrap();
+    let text = spans(|| wp::launch(1, traced(&mut zeros(1))).unwrap());
     assert!(text.contains("compile") && text.contains("launch{kernel=traced"), "{text}");
 }
 

@@ -243,3 +243,25 @@ fn every_tier_gives_each_thread_the_same_bits() {
         assert!(digest(tier).is_none_or(|got| got == want), "{tier} differs");
     }
 }
+
+/// The diagonal breaks the interior version's assumptions in a different place in each row.
+#[test]
+fn every_thread_of_short_rows_runs_once() -> wp::Result<()> {
+    #[wp::kernel]
+    fn mark(y: &mut Array<usize>) {
+        let [i, j, k] = wp::tid3();
+        y[[i, j, k]] += if k + 40 < 3 * j { i + 1 } else { (k + 1).min(y.dim(2) - 1) };
+    }
+    for shape @ [planes, rows, width] in
+        [[3, 70, 100], [50, 1, 16], [2, 90, 33], [7, 5, 3], [1, 200, 192]]
+    {
+        let mut y = Array::zeros(shape)?;
+        launch(shape, mark(&mut y))?;
+        let want = |n: usize| {
+            let [i, j, k] = [n / width / rows, n / width % rows, n % width];
+            if k + 40 < 3 * j { i + 1 } else { (k + 1).min(width - 1) }
+        };
+        assert!(y.to_vec()?.into_iter().eq((0..planes * rows * width).map(want)), "for {shape:?}");
+    }
+    Ok(())
+}

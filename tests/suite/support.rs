@@ -178,6 +178,19 @@ pub fn assert_array<T: Scalar, U: Scalar>(got: Result<Array<T>>, shape: &[usize]
     assert_close(&values, &want.iter().map(|&x| x.cast()).collect::<Vec<_>>(), 1e-6);
 }
 
+/// The log of the spans that `work` opens on this thread.
+pub fn spans(work: impl FnOnce()) -> String {
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let subscriber = tracing_subscriber::fmt()
+        .with_max_level(tracing::Level::TRACE)
+        .with_span_events(tracing_subscriber::fmt::format::FmtSpan::NEW)
+        .with_writer(log.reopen().unwrap());
+    // With one subscriber alone, another thread's launch could switch a span off for all.
+    let _second = tracing::Dispatch::new(tracing::subscriber::NoSubscriber::new());
+    tracing::subscriber::with_default(subscriber.finish(), work);
+    std::fs::read_to_string(log).unwrap()
+}
+
 /// So many threads make a whole group and a tail on every tier.
 pub const GROUP_AND_TAIL: usize = 75;
 

@@ -7,10 +7,10 @@ use std::ops::Range;
 
 use wp_runtime::{Error, Result};
 
-use super::elementwise::map3;
-use super::reduce::sum_of;
+use super::matmul::Product;
+use super::network::Softmax;
 use crate::array::slice::around;
-use crate::{Array, Float, Operation, function, kernel, launch, s, tid3};
+use crate::{Array, Float, Operation, kernel, launch, s, tid3};
 
 /// How many queries a tile has.
 const TILE: usize = 128;
@@ -87,22 +87,9 @@ impl Attention {
     }
 }
 
-/// `weights * (values - sum(weights * values))` along each row: the derivative of a softmax.
-fn through_softmax<T: Float>(weights: &Array<T>, values: &Array<T>) -> Result<Array<T>> {
-    let rows = [weights.dim(0) * weights.dim(1), weights.dim(2), 1];
-    let mean = sum_of(
-        (&weights.reshape(rows)?, &values.reshape(rows)?),
-        function!(|w: T, value: T, _: usize| w * value),
-        1.0,
-    )?;
-    let mean = mean.into_shape([weights.dim(0), weights.dim(1), 1])?;
-    map3(
-        "attention",
-        weights,
-        values,
-        &mean,
-        function!(|w: T, value: T, mean: T| w * (value - mean)),
-    )
+/// A tile's weights as [`Softmax`] takes them.
+fn lines<T: Float>(weights: &Array<T>) -> Result<Array<T>> {
+    weights.reshape([weights.dim(0) * weights.dim(1), weights.dim(2), 1])
 }
 
 impl<T: Float> Operation<T> for Attention {
@@ -125,15 +112,18 @@ impl<T: Float> Operation<T> for Attention {
         let (mut of_k, mut of_v) = (k.zeros_like()?, v.zeros_like()?);
         let of_q = self.by_tiles([q, k], q.dim(2), |tile| {
             let (weights, seed) = (self.weights(tile, q, k)?, tile.of_queries(seed)?);
-            let of_scores =
-                through_softmax(&weights, &seed.matmul(&tile.of_keys(v)?.swap_axes(1, 2)?)?)?;
+            let of_weights = Product::Absorbing.of(&seed, &tile.of_keys(v)?.swap_axes(1, 2)?)?;
+            let of_scores = Softmax::<false>::gradient(&lines(&weights)?, &lines(&of_weights)?)?
+                .into_shape(weights.shape())?;
             for (sum, left, right) in
                 [(&mut of_v, &weights, &seed), (&mut of_k, &of_scores, &tile.of_queries(q)?)]
             {
-                let added = tile.of_keys(sum)?.add(left.swap_axes(1, 2)?.matmul(right)?)?;
+                let added = tile
+                    .of_keys(sum)?
+                    .add(Product::Absorbing.of(&left.swap_axes(1, 2)?, right)?)?;
                 sum.assign(s![tile.sequences.clone(), ..tile.keys], added)?;
             }
-            of_scores.matmul(&tile.of_keys(k)?)
+            Product::Absorbing.of(&of_scores, &tile.of_keys(k)?)
         })?;
         Ok(vec![Some(of_q), Some(of_k), Some(of_v)])
     }
@@ -149,11 +139,14 @@ impl<T: Float> Operation<T> for Attention {
             [0, 1, 2].map(|n| tangents[n].clone().map_or_else(|| inputs[n].zeros_like(), Ok));
         let (dq, dk, dv) = (dq?, dk?, dv?);
         self.by_tiles([q, k], v.dim(2), |tile| {
-            let scores = |q, k| tile.of_queries(q)?.matmul(&tile.of_keys(k)?.swap_axes(1, 2)?);
+            let times = |a: &Array<T>, b: Array<T>| Product::Absorbing.apply(&[a, &b]);
+            let scores = |q, k| times(&tile.of_queries(q)?, tile.of_keys(k)?.swap_axes(1, 2)?);
             let (weights, moved) =
                 (self.weights(tile, q, k)?, (scores(&dq, k)? + scores(q, &dk)?)?);
-            through_softmax(&weights, &moved)?.matmul(&tile.of_keys(v)?)?
-                + weights.matmul(&tile.of_keys(&dv)?)?
+            let moved =
+                Softmax::<false>.tangent(&[], &lines(&weights)?, &[Some(lines(&moved)?)])?;
+            times(&moved.reshape(weights.shape())?, tile.of_keys(v)?)?
+                + times(&weights, tile.of_keys(&dv)?)?
         })
     }
 }

@@ -67,12 +67,6 @@ fn aligned<const N: usize>(
     Ok((shape, Some(layouts)))
 }
 
-/// Whether `array` holds halves that broadcast to `shape`, so that their gradient is a long sum.
-#[inline]
-fn is_spread<T: Value>(array: &Array<T>, shape: &[usize]) -> bool {
-    super::is_half::<T>() && array.shape() != shape
-}
-
 /// Defines a kernel that applies a function to the elements of some arrays and to a value, and a
 /// function that broadcasts the arrays and launches it.
 macro_rules! maps {
@@ -93,11 +87,6 @@ macro_rules! maps {
             f: Function<impl Fn($first_ty $(, $ty)* $(, $value_ty)?) -> U>,
         ) -> Result<Array<U>> {
             let (shape, layouts) = aligned(operation, [&$first.raw $(, &$array.raw)*])?;
-            if is_spread($first, &shape) $(|| is_spread($array, &shape))* {
-                let $first = &$first.broadcast_for(operation, &shape)?;
-                $(let $array = &$array.broadcast_for(operation, &shape)?;)*
-                return $name(operation, $first, $($array,)* $($value,)? f);
-            }
             let run = |$first: &Array<$first_ty> $(, $array: &Array<$ty>)*| {
                 Array::computed($first.shape(), $first.device(), |out| {
                     launch($first.shape(), $kernel(f, $first, $($array,)* $($value,)? out))

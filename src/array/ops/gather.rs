@@ -63,9 +63,6 @@ impl<T: Value> Array<T> {
 
     /// Both are `[outer, _, inner]`.
     fn gathered<I: Integer>(&self, index: &Array<I>) -> Result<Self> {
-        if let Some(spread) = self.spread_in_single(&|x| x.gathered(index)) {
-            return spread;
-        }
         by_order!(LAST = index.dim(2) => {
             let (x, index) = (self.ordered::<LAST>()?, index.ordered::<LAST>()?);
             Self::computed(index.shape(), x.device(), |out| launch(index.shape(), gather::<LAST, T, I>(&x, &index, out)))

@@ -4,6 +4,7 @@ use wp_runtime::{Error, Result, Shape};
 
 use super::elementwise::map2;
 use super::reduce::sum_of;
+use super::{absorbing, is_nan};
 use crate::array::view::common_shape;
 use crate::scalar::scalar_type;
 use crate::{Array, Operation, Scalar, function, kernel, launch, tid3};
@@ -17,8 +18,35 @@ fn multiply<T: Scalar>(a: &Array<T>, b: &Array<T>, out: &mut Array<T>) {
     out[tid3()] = sum;
 }
 
+/// Sums each NaN of a product again, without the terms that have a zero factor.
+#[kernel]
+fn absorb<T: Scalar>(a: &Array<T>, b: &Array<T>, out: &mut Array<T>) {
+    if is_nan(out[tid3()]) {
+        let ([matrix, row, column], mut sum) = (tid3(), T::ZERO);
+        for k in 0..a.dim(2) {
+            let (a, b) = (a[[matrix, row, k]], b[[matrix, k, column]]);
+            sum += if b == T::ZERO { T::ZERO } else { absorbing(a, b) };
+        }
+        out[tid3()] = sum;
+    }
+}
+
 /// `[batch, rows, depth]` times `[batch, depth, columns]`.
-struct Product;
+pub(super) enum Product {
+    Plain,
+    /// As in derivatives, zero times anything is zero.
+    Absorbing,
+}
+
+impl Product {
+    pub fn of<T: Scalar>(&self, a: &Array<T>, b: &Array<T>) -> Result<Array<T>> {
+        let mut out = product(a, b)?;
+        if let Self::Absorbing = self {
+            launch([a.dim(0), a.dim(1), b.dim(2)], absorb(a, b, &mut out))?;
+        }
+        Ok(out)
+    }
+}
 
 fn product<T: Scalar>(a: &Array<T>, b: &Array<T>) -> Result<Array<T>> {
     let shape = [a.dim(0), a.dim(1), b.dim(2)];
@@ -46,7 +74,7 @@ impl<T: Scalar> Operation<T> for Product {
 
     fn forward(&self, inputs: &[&Array<T>], saved: &mut Vec<Array<T>>) -> Result<Array<T>> {
         saved.extend(inputs.iter().map(|&input| input.clone()));
-        product(inputs[0], inputs[1])
+        self.of(inputs[0], inputs[1])
     }
 
     fn backward(
@@ -56,8 +84,8 @@ impl<T: Scalar> Operation<T> for Product {
         wanted: &[bool],
     ) -> Result<Vec<Option<Array<T>>>> {
         Ok(vec![
-            wanted[0].then(|| product(seed, &saved[1].swap_axes(1, 2)?)).transpose()?,
-            wanted[1].then(|| product(&saved[0].swap_axes(1, 2)?, seed)).transpose()?,
+            wanted[0].then(|| Self::Absorbing.of(seed, &saved[1].swap_axes(1, 2)?)).transpose()?,
+            wanted[1].then(|| Self::Absorbing.of(&saved[0].swap_axes(1, 2)?, seed)).transpose()?,
         ])
     }
 
@@ -67,8 +95,9 @@ impl<T: Scalar> Operation<T> for Product {
         _: &Array<T>,
         tangents: &[Option<Array<T>>],
     ) -> Result<Array<T>> {
-        let left = tangents[0].as_ref().map(|tangent| Self.apply(&[tangent, inputs[1]]));
-        let right = tangents[1].as_ref().map(|tangent| Self.apply(&[inputs[0], tangent]));
+        let left = tangents[0].as_ref().map(|tangent| Self::Absorbing.apply(&[tangent, inputs[1]]));
+        let right =
+            tangents[1].as_ref().map(|tangent| Self::Absorbing.apply(&[inputs[0], tangent]));
         left.into_iter()
             .chain(right)
             .reduce(|left, right| left? + right?)
@@ -120,7 +149,7 @@ impl<T: Scalar> Array<T> {
                 [spread(self, a_batch, [rows, depth])?, spread(other, b_batch, [depth, columns])?]
             }
         };
-        Product.apply(&[&a, &b])?.into_shape(shape)
+        Product::Plain.apply(&[&a, &b])?.into_shape(shape)
     }
 
     /// As in NumPy: sums the products along the last axis of this and the last but one of `other`,

@@ -17,14 +17,12 @@ mod reduce;
 mod scan;
 mod sort;
 
-use std::any::Any;
-
 pub use attention::{attention, causal_attention};
 pub use elementwise::Operand;
 pub use reduce::Truth;
 use wp_runtime::{Device, Error, Result};
 
-use crate::{Array, Value, func};
+use crate::{Value, func};
 
 /// The indices of an element, or the extents of an array, in the order that `LAST` asks for. It is
 /// its own inverse.
@@ -76,27 +74,6 @@ pub(super) fn checking<R>(
 fn is_half<T: Value>() -> bool {
     [std::any::TypeId::of::<crate::f16>(), std::any::TypeId::of::<crate::bf16>()]
         .contains(&std::any::TypeId::of::<T>())
-}
-
-type Spread<'a> = &'a dyn Fn(&Array<f32>) -> Result<Array<f32>>;
-
-impl<T: Value> Array<T> {
-    /// If it holds halves that are being differentiated: `spread` of them, taken in `f32`. Many
-    /// outputs then add to the gradient of one element in `f32`, where the sum does not stall.
-    #[inline]
-    pub(super) fn spread_in_single(&self, spread: Spread) -> Option<Result<Self>> {
-        fn of<H: crate::Float, T: Value>(x: &dyn Any, spread: Spread) -> Result<Array<T>> {
-            let x: &Array<H> = x.downcast_ref().expect("`T` is `H`");
-            let result: Box<dyn Any> = Box::new(spread(&x.cast()?)?.cast::<H>()?);
-            Ok(*result.downcast().expect("`T` is `H`"))
-        }
-        (is_half::<T>() && wp_runtime::is_differentiated(&[&self.raw])).then(|| {
-            match (self as &dyn Any).is::<Array<crate::f16>>() {
-                true => of::<crate::f16, T>(self, spread),
-                false => of::<crate::bf16, T>(self, spread),
-            }
-        })
-    }
 }
 
 /// Returns `$work` of `$array` as `f32`, if it holds halves.

@@ -26,7 +26,24 @@ methods! { [T: Float] T {
 }}
 
 /// The softmax along the middle axis of `[outer, len, inner]`, or if `LOG` its logarithm.
-struct Softmax<const LOG: bool>;
+pub(super) struct Softmax<const LOG: bool>;
+
+impl<const LOG: bool> Softmax<LOG> {
+    /// The gradient of the input whose output was `y`.
+    pub fn gradient<T: Float>(y: &Array<T>, seed: &Array<T>) -> Result<Array<T>> {
+        let sum = sum_of(
+            (seed, y),
+            function!(|seed: T, y: T, _: usize| if LOG { seed } else { absorbing(seed, y) }),
+            1.0,
+        )?;
+        let slope = function!(|y: T, seed: T, sum: T| if LOG {
+            seed - absorbing(sum, y.exp())
+        } else {
+            absorbing(seed - sum, y)
+        });
+        map3("softmax", y, seed, &sum, slope)
+    }
+}
 
 impl<const LOG: bool, T: Float> Operation<T> for Softmax<LOG> {
     const NAME: &'static str = if LOG { "log_softmax" } else { "softmax" };
@@ -65,18 +82,7 @@ impl<const LOG: bool, T: Float> Operation<T> for Softmax<LOG> {
         seed: &Array<T>,
         _: &[bool],
     ) -> Result<Vec<Option<Array<T>>>> {
-        let y = &saved[0];
-        let sum = sum_of(
-            (seed, y),
-            function!(|seed: T, y: T, _: usize| if LOG { seed } else { absorbing(seed, y) }),
-            1.0,
-        )?;
-        let slope = function!(|y: T, seed: T, sum: T| if LOG {
-            seed - absorbing(sum, y.exp())
-        } else {
-            absorbing(seed - sum, y)
-        });
-        Ok(vec![Some(map3("softmax", y, seed, &sum, slope)?)])
+        Ok(vec![Some(Self::gradient(&saved[0], seed)?)])
     }
 
     fn tangent(

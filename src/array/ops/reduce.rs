@@ -9,7 +9,7 @@ use super::elementwise::{map1, map1_with, map3};
 use super::fold::Fold;
 use super::keys::{Key, Packed, Paired, is_float};
 use super::{absorbing, halves_in_single, is_nan};
-use crate::array::operation::only;
+use crate::array::operation::{LinearMap, only};
 use crate::array::slice::around;
 use crate::{Array, Axes, Float, Function, Operation, Scalar, Value, func, function};
 
@@ -58,40 +58,28 @@ pub(super) fn sum_of<T: Scalar, B: Value>(
 /// The sum along the middle axis, over this.
 pub(super) struct Sum(pub f64);
 
-/// An operation that needs only the shape of its input.
-struct Shaped<O>(O, [usize; 3]);
-
 impl Sum {
     pub fn of<T: Scalar>(self, x: &Array<T>) -> Result<Array<T>> {
-        Shaped(self, [0, 1, 2].map(|axis| x.dim(axis))).apply(&[x])
+        SumOfShape { divisor: self.0, shape: [0, 1, 2].map(|axis| x.dim(axis)) }.of(x)
     }
 }
 
-impl<T: Scalar> Operation<T> for Shaped<Sum> {
+#[derive(Clone, Copy)]
+struct SumOfShape {
+    divisor: f64,
+    shape: [usize; 3],
+}
+
+impl<T: Scalar> LinearMap<T> for SumOfShape {
     const NAME: &'static str = "sum";
-    const HAS_SECOND_DERIVATIVE: bool = true;
 
-    fn forward(&self, inputs: &[&Array<T>], _: &mut Vec<Array<T>>) -> Result<Array<T>> {
-        sum_of((inputs[0], inputs[0]), function!(|x: T, _: T, _: usize| x), self.0.0)
+    fn image(self, x: &Array<T>) -> Result<Array<T>> {
+        sum_of((x, x), function!(|x: T, _: T, _: usize| x), self.divisor)
     }
 
-    fn backward(
-        &self,
-        _: &[Array<T>],
-        seed: &Array<T>,
-        _: &[bool],
-    ) -> Result<Vec<Option<Array<T>>>> {
+    fn transposed(self, seed: &Array<T>) -> Result<Array<T>> {
         let share = function!(|seed: T, divisor: T| seed / divisor);
-        Ok(vec![Some(map1_with("sum", &seed.broadcast_to(self.1)?, T::from_f64(self.0.0), share)?)])
-    }
-
-    fn tangent(
-        &self,
-        _: &[&Array<T>],
-        _: &Array<T>,
-        tangents: &[Option<Array<T>>],
-    ) -> Result<Array<T>> {
-        Sum(self.0.0).of(only(tangents))
+        map1_with("sum", &seed.broadcast_to(self.shape)?, T::from_f64(self.divisor), share)
     }
 }
 

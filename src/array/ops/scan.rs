@@ -9,9 +9,9 @@ use wp_runtime::{Layout, Result};
 use super::elementwise::map1;
 use super::reduce::Truth;
 use super::{at, by_order, halves_in_single};
-use crate::array::operation::only;
+use crate::array::LinearMap;
 use crate::array::slice::around;
-use crate::{Array, Operation, Scalar, function, kernel, launch, s, tid, tid3};
+use crate::{Array, Scalar, function, kernel, launch, s, tid, tid3};
 
 /// Not a power of two, at which neighbouring threads would share the cache's sets.
 const BLOCK: usize = 240;
@@ -100,30 +100,15 @@ impl Scan {
     }
 }
 
-impl<T: Scalar> Operation<T> for Scan {
+impl<T: Scalar> LinearMap<T> for Scan {
     const NAME: &'static str = "cumsum";
-    const HAS_SECOND_DERIVATIVE: bool = true;
 
-    fn forward(&self, inputs: &[&Array<T>], _: &mut Vec<Array<T>>) -> Result<Array<T>> {
-        self.run(inputs[0])
+    fn image(self, x: &Array<T>) -> Result<Array<T>> {
+        self.run(x)
     }
 
-    fn backward(
-        &self,
-        _: &[Array<T>],
-        seed: &Array<T>,
-        _: &[bool],
-    ) -> Result<Vec<Option<Array<T>>>> {
-        Ok(vec![Some(Self { reverse: !self.reverse, ..*self }.run(seed)?)])
-    }
-
-    fn tangent(
-        &self,
-        _: &[&Array<T>],
-        _: &Array<T>,
-        tangents: &[Option<Array<T>>],
-    ) -> Result<Array<T>> {
-        self.apply(&[only(tangents)])
+    fn transposed(self, seed: &Array<T>) -> Result<Array<T>> {
+        Self { reverse: !self.reverse, ..self }.run(seed)
     }
 }
 
@@ -138,7 +123,7 @@ impl<T: Scalar> Array<T> {
         halves_in_single!(self, |x| x.cumsum_with(axis, reverse, exclusive));
         let axis = self.axis("cumsum", axis)?;
         Scan { reverse, exclusive }
-            .apply(&[&self.reshape(around(self.shape(), axis..axis + 1))?])?
+            .of(&self.reshape(around(self.shape(), axis..axis + 1))?)?
             .into_shape(self.shape())
     }
 }

@@ -191,3 +191,22 @@ fn an_array_has_its_gradient_when_the_tape_met_only_a_view() -> Result<()> {
     assert_array(gradients.wrt(&earlier), &[2, 2], &[0; 4]);
     Ok(())
 }
+
+/// Code depends on the class of a shape, such as having rows shorter than a vector, and on no extent.
+#[test]
+fn a_new_shape_does_not_recompile() {
+    let run = |extra: usize| {
+        for shape in [[18 + extra, 18 + 2 * extra], [66 + extra, 130 + extra], [3, 1050 + extra]] {
+            let x = Array::<f64>::ones(shape).unwrap();
+            let all = |x: Array<f64>| {
+                let joined = Array::concatenate(&[&x.exp()?, &x.flip(1)?], 0)?.triu(1)?;
+                joined.softmax(1)?.cumsum(1)?.sort(1)?.max_over(0)?.sum()?
+                    + x.var_over(1, 0)?.sum()?
+            };
+            wp::value_and_gradient(all, &x).unwrap();
+        }
+    };
+    run(0);
+    let log = crate::support::spans(|| (1..4).for_each(run));
+    assert!(log.contains("launch") && !log.contains("compile"), "{log}");
+}

@@ -151,3 +151,25 @@ fn exponentials_and_logarithms_to_second_order() {
     exponentials::<f32>();
     exponentials::<f64>();
 }
+
+#[test]
+fn a_nan_in_a_product_stays_out_of_the_gradient_of_other_rows() -> Result<()> {
+    type A = Array<f64>;
+    if crate::support::is_debug() {
+        return Ok(());
+    }
+    let (x, w) = (shaped([2, 2], &[1.0, 2.0, f64::NAN, f64::INFINITY]), A::ones([2, 2])?);
+    let first_row = |w: A| x.matmul(&w)?.slice(s![0])?.sum();
+    assert_array(Ok(wp::value_and_gradient(first_row, &w)?.1), &[2, 2], &[1, 1, 2, 2]);
+    assert_array(Ok(wp::jvp(|w: A| x.matmul(&w), &w, &w.zeros_like()?)?.1), &[2, 2], &[0; 4]);
+    // Equal keys have equal weights. The longer sequence takes several tiles.
+    for len in [2, 200] {
+        let mut queries = A::ones([len, 2])?;
+        queries.set([1, 0], f64::NAN)?;
+        let first_row = |(k, v): (A, A)| wp::attention(&queries, &k, &v)?.slice(s![0])?.sum();
+        let (of_k, of_v) = wp::value_and_gradient(first_row, &(w.clone(), w.clone()))?.1;
+        assert_array(Ok(of_k), &[2, 2], &[0; 4]);
+        assert_array(Ok(of_v), &[2, 2], &[0.5; 4]);
+    }
+    Ok(())
+}

@@ -49,7 +49,8 @@ pub struct Derivative {
     pub recorded: Function,
     /// The adjoint.
     pub adjoint: Function,
-    /// For each of the kernel's arrays, its gradient if it is active.
+    /// For each of the kernel's arrays, its gradient if it is active. One that only sums the terms
+    /// of several reads has a [widened](crate::ir::Element::widened) element, if there is one.
     pub gradients: SecondaryMap<ArrayId, Option<ArrayId>>,
     /// For each active array that has atomics, the array that holds it as the launch left it.
     pub outcomes: SecondaryMap<ArrayId, Option<ArrayId>>,
@@ -91,7 +92,13 @@ pub fn differentiate(
     let (mut gradients, mut discarded) = (SecondaryMap::new(), Vec::new());
     for (array, decl) in active {
         let name = format!("d_{}", decl.name);
-        let gradient = signature.arrays.push(ArrayDecl { name, is_gradient: true, ..decl.clone() });
+        let is_summed = !accesses[array].is_written()
+            && !accesses[array].is_owned
+            && decl.fixed_len().is_none();
+        let wide = decl.element.widened().filter(|_| is_summed);
+        let element = wide.map_or_else(|| decl.element.clone(), Arc::new);
+        let gradient =
+            signature.arrays.push(ArrayDecl { name, element, is_gradient: true, ..decl.clone() });
         gradients[array] = Some(gradient);
         discarded.extend((!tracked[array.index()]).then_some(gradient));
     }

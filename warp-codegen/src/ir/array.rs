@@ -31,6 +31,14 @@ impl Element {
         Self { size: ty.bytes(), leaves: vec![Leaf { offset: 0, ty }] }
     }
 
+    /// The element with `f32` in the place of each half, if it has any. Sums of halves would stall.
+    pub fn widened(&self) -> Option<Self> {
+        let widen = |leaf: &Leaf| Leaf { offset: 2 * leaf.offset, ty: leaf.ty.computed() };
+        let has_halves = self.leaves.iter().any(|leaf| leaf.ty.is_half());
+        has_halves
+            .then(|| Self { size: 2 * self.size, leaves: self.leaves.iter().map(widen).collect() })
+    }
+
     /// Whether any of its scalars can have a gradient.
     pub fn has_floats(&self) -> bool {
         self.leaves.iter().any(|leaf| leaf.ty.is_float())

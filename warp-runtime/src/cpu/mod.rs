@@ -207,7 +207,7 @@ impl Code {
     ) -> Result<Result<(), Box<Stop>>> {
         let adders = privatised
             .iter()
-            .map(|&(array, _)| builtin::add(&signature.arrays[array].element, Device::cpu()));
+            .map(|&(array, _)| builtin::add([&signature.arrays[array].element; 2], Device::cpu()));
         let adders: PerArray<_> = adders.collect::<Result<_>>()?;
         let private = (stride > 0 && chunks.count > 1)
             .then(|| Buffer::allocate(Device::cpu(), (chunks.count - 1) * stride, false));

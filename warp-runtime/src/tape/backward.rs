@@ -252,11 +252,32 @@ impl<'a> Pass<'a> {
             let writable = if term.is_writable() { term } else { term.duplicate()? };
             term = std::mem::replace(sum, writable);
         }
-        let (term, add) = (term.to(sum.device())?, &builtin::add(element, sum.device())?.forward);
-        let (params, arrays) =
-            (builtin::add_params(sum.bytes() / element.size), [Some(&*sum), Some(&term)]);
         // SAFETY: both have that many elements, and the sum has no other owner.
-        unsafe { add.run(LaunchInputs { params: &params, arrays: &arrays, journal: None }) }
-            .map(drop)
+        unsafe { add(sum, &term, [element; 2]) }
     }
+
+    /// The same for a `term` that has the [widened](Element::widened) one of the two `elements`.
+    pub fn deposit_wide(
+        &mut self,
+        node: Node,
+        term: Arc<Buffer>,
+        elements: [&Element; 2],
+    ) -> Result<()> {
+        let rounded =
+            Buffer::zeroed(term.device(), term.bytes() / elements[1].size * elements[0].size)?;
+        // SAFETY: the new buffer has been made to match.
+        unsafe { add(&rounded, &term, elements) }?;
+        self.deposit(node, rounded, elements[0])
+    }
+}
+
+/// # Safety
+///
+/// The two have equally many of their `elements`, and nothing else uses `sum`.
+unsafe fn add(sum: &Arc<Buffer>, term: &Arc<Buffer>, elements: [&Element; 2]) -> Result<()> {
+    let (term, add) = (term.to(sum.device())?, &builtin::add(elements, sum.device())?.forward);
+    let (params, arrays) =
+        (builtin::add_params(sum.bytes() / elements[0].size), [Some(sum), Some(&term)]);
+    // SAFETY: the caller vouches for the buffers.
+    unsafe { add.run(LaunchInputs { params: &params, arrays: &arrays, journal: None }) }.map(drop)
 }

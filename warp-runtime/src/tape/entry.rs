@@ -66,7 +66,13 @@ pub(super) struct Flow {
 
 impl Launched {
     fn element(&self, k: usize) -> &Element {
-        &self.kernel.adjoint.signature.arrays[self.kernel.gradients[k].1].element
+        &self.kernel.adjoint.signature.arrays[self.kernel.gradients[k].0].element
+    }
+
+    /// The element in which the adjoint sums gradient `k` from zero, if that is not its own.
+    fn wide_element(&self, k: usize) -> Option<&Element> {
+        let element = &*self.kernel.adjoint.signature.arrays[self.kernel.gradients[k].1].element;
+        (element.size != self.element(k).size).then_some(element)
     }
 
     fn spans_grid(&self, array: ArrayId) -> bool {
@@ -133,8 +139,9 @@ impl Step for Launched {
         }
         let (kernel, device) = (self.kernel, self.kernel.recorded.device);
         let (mut taken, mut incoming) = (PerArray::new(), PerArray::new());
-        for flow in &self.flows {
+        for (k, flow) in self.flows.iter().enumerate() {
             let mut gradient = match (flow.after, flow.before) {
+                _ if self.wide_element(k).is_some() => None,
                 (Some(after), _) => pass.finish(after),
                 (None, before) => before.and_then(|before| pass.gradients[before].take()),
             };
@@ -165,7 +172,10 @@ impl Step for Launched {
         if outcome == Outcome::Done {
             for (k, (flow, gradient)) in self.flows.iter().zip(&mut taken).enumerate() {
                 if let (Some(before), Some(gradient)) = (flow.before, gradient.take()) {
-                    pass.deposit(before, gradient, self.element(k))?;
+                    match self.wide_element(k) {
+                        Some(wide) => pass.deposit_wide(before, gradient, [self.element(k), wide]),
+                        None => pass.deposit(before, gradient, self.element(k)),
+                    }?;
                 }
             }
         }

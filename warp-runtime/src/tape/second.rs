@@ -116,7 +116,7 @@ impl Replay {
             // SAFETY: a node's gradient, and so its direction, has the node's type and size.
             unsafe {
                 if let Some(tangent) = array.take_tangent(&self.session)? {
-                    builtin::launch_add(&mut direction, &tangent, element)?;
+                    builtin::launch_add(&mut direction, &tangent, [element; 2])?;
                 }
                 array.set_tangent(&self.session, direction)?;
             }

@@ -101,9 +101,9 @@ fn dealt<T: Scalar, K: Key>(x: &Array<T>, first: usize, line: usize) -> [K; HAND
 #[kernel]
 fn sort_short<T: Scalar, K: Key, U: Scalar>(x: &Array<T>, out: &mut Array<U>) {
     let hand = sorted(dealt::<T, K>(x, 0, tid()));
-    for k in 0..HAND {
+    for (k, key) in hand.into_iter().enumerate() {
         if k < out.dim(0) {
-            out[[k, tid()]] = hand[k].result::<U>();
+            out[[k, tid()]] = key.result::<U>();
         }
     }
 }
@@ -116,9 +116,9 @@ fn deal<const SPLIT: bool, T: Scalar, K: Key>(x: &Array<T>, columns: Columns, ke
     let hand = if line < x.dim(1) { dealt::<T, K>(x, first, line) } else { [K::PADDING; HAND] };
     let mask = inversion(first, HAND_BITS);
     let hand = sorted(hand.map(|key: K| key.inverted(mask)));
-    for k in 0..HAND {
+    for (k, key) in hand.into_iter().enumerate() {
         keys[[tile, number * HAND + k, lane]] =
-            hand[k].inverted(mask ^ inversion(first, HAND_BITS + 1));
+            key.inverted(mask ^ inversion(first, HAND_BITS + 1));
     }
 }
 
@@ -145,8 +145,8 @@ fn pass_through<K: Key>(
                     inversion(start + low, pass.level) ^ inversion(start + low, pass.level + 1);
                 hand = hand.map(|key: K| key.inverted(mask));
             }
-            for k in 0..HAND {
-                keys[[tile, low + (k << shift), lane]] = hand[k];
+            for (k, key) in hand.into_iter().enumerate() {
+                keys[[tile, low + (k << shift), lane]] = key;
             }
         }
         pass = pass.next();
@@ -159,8 +159,8 @@ fn pass_across<K: Key>(stages: usize, keys: &mut Array<K>) {
     let [tile, _, position] = tid3();
     let mut hand: [K; HAND] = std::array::from_fn(|lane: usize| keys[[tile, position, lane]]);
     merge(&mut hand, stages);
-    for lane in 0..HAND {
-        keys[[tile, position, lane]] = hand[lane];
+    for (lane, key) in hand.into_iter().enumerate() {
+        keys[[tile, position, lane]] = key;
     }
 }
 
