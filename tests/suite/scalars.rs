@@ -28,7 +28,7 @@ macro_rules! integer_tests {
         fn $ty() {
             let values = [0, 1, 2, 7, 100, 0_u8.wrapping_sub(1) as $ty, !0, !0 - 6, $ty::MIN, $ty::MAX, $ty::MAX / 3];
             casts!(values, $ty);
-            agrees_with_rustc!(pairs(&values), |(a, b): ($ty, $ty)| -> ([$ty; 16], [bool; 6], [u32; 3]) {
+            agrees_with_rustc!(pairs(&values), |(a, b): ($ty, $ty)| -> ([$ty; 16], [bool; 7], [u32; 3]) {
                 let mut assigned = a;
                 assigned *= b;
                 assigned <<= b;
@@ -36,7 +36,7 @@ macro_rules! integer_tests {
                     a + b, a - b, a * b, a & b, a | b, a ^ b, !a, a << b, a >> b, a >> 3, assigned,
                     a.min(b), a.max(b), a.saturating_add(b), a.saturating_sub(b), a.wrapping_neg(),
                 ];
-                let tests = [a == b, a != b, a < b, a <= b, a > b, a >= b];
+                let tests = [a == b, a != b, a < b, a <= b, a > b, a >= b, (a as u8).is_multiple_of(b as u8)];
                 (numbers, tests, [a.count_ones(), a.leading_zeros(), a.trailing_zeros()])
             });
             let divisions = pairs(&values).into_iter().filter(|&(a, b)| a.checked_div(b).is_some());

@@ -134,9 +134,11 @@ fn check(seed: u64) -> Result<bool> {
     }
     oracle.steepest = oracle.steepest.max(probe.steepest);
     let tolerance = oracle.steepest * if program.is_single { 1e-5 } else { 1e-11 };
+    // Another order of the same sums errs by about as much, so this needs a margin.
     let strays = |(rough, exact): (Dual, Dual)| {
-        (rough.0 - exact.0).abs().max((rough.1 - exact.1).abs())
-            > tolerance * (1.0 + exact.0.abs() + exact.1.abs())
+        let is_far =
+            |rough: f64, exact: f64| 2.0 * (rough - exact).abs() > tolerance * (1.0 + exact.abs());
+        is_far(rough.0, exact.0) || is_far(rough.1, exact.1)
     };
     let is_unstable = std::iter::zip(rough.arrays.concat(), oracle.arrays.concat()).any(strays);
     if oracle.closest_call < tolerance || tolerance > 2e-3 || is_unstable {
