@@ -86,7 +86,7 @@ impl<T: Float> Growing<T> {
     fn finished(self, bounds: Aabb<T>) -> Disc<T> {
         let (Disc { centre, axis, radius, .. }, half) = (self.disc, T::from_f64(0.5));
         let widest = (bounds.max - bounds.min).length() * half;
-        let slack = (widest + centre.length()) * T::EPSILON * T::from_f64(16.0);
+        let slack = (widest * T::from_f64(16.0) + centre.length() * T::from_f64(2.0)) * T::EPSILON;
         if bounds.is_empty() {
             return Disc::<T>::empty();
         }
@@ -111,7 +111,7 @@ fn fit_level<const LEAVES: bool, T: Float>(
     let pair = first + tid();
     discs[pair] = std::array::from_fn(|side: usize| {
         let (bounds, start) = (bvh.boxes[pair][side], (2 * pair + side) << depth);
-        let mut growing = Growing::new(bounds, patches[pair][side].normal);
+        let mut growing = Growing::new(bounds, patches[pair][side].mean_normal());
         if LEAVES {
             for k in 0..1_usize << depth {
                 let Triangle { a, b, c } = triangles[(start + k - discs.len()).min(bvh.len - 1)];

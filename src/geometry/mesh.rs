@@ -183,7 +183,7 @@ impl<T: Float> Mesh<T> {
             face,
             weights,
             point,
-            normal: triangle.scaled_normal().normalize(),
+            normal: triangle.normal(),
             distance: p.distance(point),
         })
     }
@@ -219,7 +219,7 @@ impl<T: Float> Mesh<T> {
             face,
             weights,
             point: origin + direction * distance,
-            normal: triangle.scaled_normal().normalize(),
+            normal: triangle.normal(),
             distance,
         })
     }

@@ -1,7 +1,7 @@
 //! What is asked of one triangle.
 
 use super::{Aabb, Point};
-use crate::{Float, Value, func};
+use crate::{Float, Value, detach, func};
 
 /// Three corners, anticlockwise as seen from outside. They may lie on a line, or coincide.
 #[derive(Clone, Copy, Debug, PartialEq, Value)]
@@ -41,6 +41,18 @@ impl<T: Float> Triangle<T> {
         (self.b - self.a).cross(self.c - self.a)
     }
 
+    /// Its unit normal, or zero if it has no area.
+    pub fn normal(self) -> Point<T> {
+        (self.scaled_normal() * self.shrink()).normalize()
+    }
+
+    /// One over its squared size. Ratios of areas do not depend on it, and it keeps them from
+    /// fourth powers of a length, which leave the range of `f32` past a billion or a billionth.
+    fn shrink(self) -> T {
+        let size = self.a.distance_squared(self.b) + self.a.distance_squared(self.c);
+        detach(size.max(T::MIN_POSITIVE).recip())
+    }
+
     /// The point with these weights of the corners.
     pub fn at(self, weights: Point<T>) -> Point<T> {
         self.a + (self.b - self.a) * weights[1] + (self.c - self.a) * weights[2]
@@ -58,17 +70,14 @@ impl<T: Float> Triangle<T> {
         } else {
             (T::ONE - r, r)
         };
-        let normal = ab.cross(ac);
+        let shrink = self.shrink();
+        let normal = ab.cross(ac) * shrink;
         let area = normal.length_squared();
         // The normal of a sliver is rounding, and its edges are as near as its face.
-        let is_flat = area
-            > T::EPSILON
-                * T::EPSILON
-                * T::from_f64(1e4)
-                * ab.length_squared()
-                * ac.length_squared();
-        let scale = (if is_flat { area } else { T::ONE }).recip();
-        let (face_u, face_v) = (ap.cross(ac).dot(normal) * scale, ab.cross(ap).dot(normal) * scale);
+        let sides = (ab.length_squared() * shrink) * (ac.length_squared() * shrink);
+        let is_flat = area > T::EPSILON * T::EPSILON * T::from_f64(1e4) * sides;
+        let dual = normal * (shrink / if is_flat { area } else { T::ONE });
+        let (face_u, face_v) = (ap.cross(ac).dot(dual), ab.cross(ap).dot(dual));
         if is_flat & (face_u >= T::ZERO) & (face_v >= T::ZERO) & (face_u + face_v <= T::ONE) {
             (u, v) = (face_u, face_v);
         }
@@ -78,7 +87,8 @@ impl<T: Float> Triangle<T> {
     /// Where the line `origin + t * direction` meets its plane: `t`, and the weights there.
     pub fn crossing(self, origin: Point<T>, direction: Point<T>) -> (T, Point<T>) {
         let (ab, ac, offset) = (self.b - self.a, self.c - self.a, origin - self.a);
-        let (normal, turn) = (ab.cross(ac), offset.cross(direction));
+        let (normal, turn) =
+            (ab.cross(ac) * self.shrink(), offset.cross(direction) * self.shrink());
         let scale = normal.dot(direction).recip();
         let (u, v) = (-turn.dot(ac) * scale, turn.dot(ab) * scale);
         (-normal.dot(offset) * scale, Point::<T>::new(T::ONE - u - v, u, v))
@@ -86,9 +96,10 @@ impl<T: Float> Triangle<T> {
 
     /// The solid angle that it fills as seen from `p`, which is positive from behind.
     pub fn solid_angle(self, p: Point<T>) -> T {
-        let (a, b, c) = (self.a - p, self.b - p, self.c - p);
+        let unit = detach(self.shrink().min(self.a.distance_squared(p).recip()).sqrt());
+        let (a, b, c) = ((self.a - p) * unit, (self.b - p) * unit, (self.c - p) * unit);
         let (la, lb, lc) = (a.length(), b.length(), c.length());
-        a.dot(self.scaled_normal())
+        a.dot(self.scaled_normal() * (unit * unit))
             .atan2(la * lb * lc + a.dot(b) * lc + b.dot(c) * la + c.dot(a) * lb)
             * T::from_f64(2.0)
     }

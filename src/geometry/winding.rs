@@ -17,7 +17,7 @@ const FAR: f64 = 2.0;
 pub(super) struct Patch<T: Float> {
     centre: Point<T>,
     /// The sum of the triangles' normals, each as long as its area.
-    pub normal: Point<T>,
+    normal: Point<T>,
     area: T,
     radius: T,
 }
@@ -32,11 +32,12 @@ impl<T: Float> Patch<T> {
             .max(centre.distance_squared(it.b))
             .max(centre.distance_squared(it.c))
             .sqrt();
-        if normal.length() > T::ZERO {
-            Self { centre, normal, area: normal.length(), radius }
-        } else {
-            Self::none()
-        }
+        let area = normal.dot(it.normal());
+        if area > T::ZERO { Self { centre, normal, area, radius } } else { Self::none() }
+    }
+
+    pub fn mean_normal(self) -> Point<T> {
+        self.normal / self.area.max(T::MIN_POSITIVE)
     }
 
     pub fn none() -> Self {
@@ -96,7 +97,7 @@ pub(super) fn winding_number<T: Float>(
             let (squared, reach) = (offset.length_squared(), patch.radius * T::from_f64(FAR));
             are_near[side] = (squared <= reach * reach) & (patch.area > T::ZERO);
             if !are_near[side] & (patch.area > T::ZERO) {
-                angle += patch.normal.dot(offset) / (squared * squared.sqrt());
+                angle += (patch.normal * squared.recip()).dot(offset) / squared.sqrt();
             }
         }
         walk.descend(are_near, false);

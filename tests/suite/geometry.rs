@@ -293,3 +293,31 @@ fn gradients_reach_the_query_and_the_vertices_through_refits() -> Result<()> {
     assert_array(on_surface.components(), &[1, 3], &[0, 0, 1]);
     Ok(())
 }
+
+#[test]
+fn single_precision_queries_do_not_depend_on_the_unit_of_length() -> Result<()> {
+    #[kernel]
+    fn measure(mesh: &Mesh, queries: &Array<Vec3>, out: &mut Array<Vec2>) {
+        let p = queries[tid()];
+        out[tid()].x = mesh.signed_distance(p, f32::INFINITY).unwrap_or(0.0);
+        out[tid()].y = mesh
+            .ray_cast(p, -p, f32::INFINITY)
+            .map_or(0.0, |hit| hit.distance * hit.normal.length());
+    }
+    let ((vertices, faces), queries) = (sphere(6)?, array(&cloud(75, 2)));
+    let want =
+        probed(&Mesh::new(&vertices, &faces)?, &queries)?.components()?.slice(s![.., ..2])?;
+    for unit in [1e-14, 1.0, 1e14] {
+        let scaled = |points: &Points| {
+            Array::from_components(&points.components()?.mul(unit)?.cast::<f32>()?)
+        };
+        let mut out = zeros(75);
+        launch(
+            75,
+            measure(&Mesh::new(&scaled(&vertices)?, &faces)?, &scaled(&queries)?, &mut out),
+        )?;
+        let got = out.components()?.cast::<f64>()?.div(array(&[unit, 1.0]))?;
+        assert_close(&got.to_vec()?, &want.to_vec()?, 1e-5);
+    }
+    Ok(())
+}
