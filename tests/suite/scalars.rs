@@ -88,3 +88,27 @@ fn bool() {
         }
     );
 }
+
+/// There are more of them than registers, so some are shifted straight from memory.
+#[test]
+fn many_uniform_integers_shift_by_a_variable() -> wp::Result<()> {
+    #[wp::func]
+    fn mixed(mut hash: u64, words: [u64; 16], rounds: u32) -> u64 {
+        for round in 0..rounds {
+            for word in words {
+                hash =
+                    (hash * 3) ^ (word << round) ^ (word >> round) ^ (word as i64 >> round) as u64;
+            }
+        }
+        hash
+    }
+    #[wp::kernel]
+    fn mix(words: [u64; 16], rounds: u32, out: &mut wp::Array<u64>) {
+        out[wp::tid()] = mixed(wp::tid() as u64, words, rounds);
+    }
+    let (words, mut out) =
+        (std::array::from_fn(|k| u64::MAX / (k as u64 + 1)), crate::support::zeros(75));
+    wp::launch(75, mix(words, 3, &mut out))?;
+    assert!(out.to_vec()?.into_iter().eq((0..75).map(|thread| mixed(thread, words, 3))));
+    Ok(())
+}

@@ -54,6 +54,7 @@ fn instruction(code: Code, operands: &[Operand]) -> Result<Instruction, IcedErro
         [Reg(a), Reg(b), Reg(c)] => Instruction::with3(code, a, b, c),
         [Reg(a), Reg(b), Mem(c)] => Instruction::with3(code, a, b, c),
         [Reg(a), Reg(b), Imm(c)] => Instruction::with3(code, a, b, short(c)),
+        [Reg(a), Mem(b), Reg(c)] => Instruction::with3(code, a, b, c),
         [Reg(a), Mem(b), Imm(c)] => Instruction::with3(code, a, b, short(c)),
         [Mem(a), Reg(b), Reg(c)] => Instruction::with3(code, a, b, c),
         [Mem(a), Reg(b), Imm(c)] => Instruction::with3(code, a, b, short(c)),
