@@ -100,6 +100,8 @@ fn an_export_is_writable_only_if_nothing_else_has_it() -> Result<()> {
     );
     assert_array(import::<i16>(view)?.add(0), &[3, 2], &[3, 6, 2, 5, 1, 4]);
     assert_array(import::<i16>(x.slice(s![1])?.into_dlpack()?)?.add(0), &[3], &[4, 5, 6]);
+    let windows = import::<f32>(tensor(&page(), 4 * 1020, &[3, 2], &[1, 1]))?;
+    assert!(windows.into_dlpack()?.flags().contains(DlpackFlags::READ_ONLY));
     assert!(!is_read_only(x));
     Ok(())
 }

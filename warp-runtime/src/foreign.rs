@@ -59,6 +59,6 @@ impl RawArray {
             false => self.buffer.on_gpu()?.address as usize,
         };
         let layout = self.layout();
-        Ok((start + layout.offset * size, self.buffer.is_writable() && !layout.form().overlaps))
+        Ok((start + layout.offset * size, self.buffer.is_writable() && layout.is_one_to_one()))
     }
 }

@@ -75,6 +75,18 @@ impl Layout {
         [i128::min, i128::max].map(|pick| self.axes.iter().map(|axis| pick(reach(axis), 0)).sum())
     }
 
+    /// Whether it is sure that no two indices name one element: each stride passes the shorter ones' reach.
+    pub(crate) fn is_one_to_one(&self) -> bool {
+        let mut axes = self.axes.clone();
+        axes.retain(|axis| axis.extent > 1);
+        axes.sort_by_key(|axis| axis.stride.unsigned_abs());
+        let extend = |reach: usize, axis: &Axis| {
+            let step = axis.stride.unsigned_abs();
+            (step > reach).then(|| reach + step * (axis.extent - 1))
+        };
+        axes.iter().try_fold(0, extend).is_some()
+    }
+
     /// Whether every element lies among the first `len` of the storage.
     pub(crate) fn fits(&self, len: usize) -> bool {
         let [least, greatest] = self.reach().map(|reach| reach + self.offset as i128);
