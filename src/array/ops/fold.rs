@@ -43,7 +43,8 @@ fn fold_strands<const WIDTH: usize, T: Value, B: Value, A: Value>(
     other: &Array<B>,
     out: &mut Array<A>,
 ) {
-    let ([o, i, c, strand], mut total) = (tid4(), start);
+    // The threads that share cache lines run one after another.
+    let ([o, c, i, strand], mut total) = (tid4(), start);
     let first = c * LONGEST * WIDTH;
     let left = x.dim(2) - first;
     let whole = (left / WIDTH).min(LONGEST);
@@ -106,12 +107,10 @@ impl<A: Value, C: Fn(A, A) -> A + Copy> Fold<A, C> {
             );
         }
         let width = if len > WIDE * LONGEST { 4 * WIDE } else { WIDE };
-        let (grid, x, other) = (
-            [outer, inner, len.div_ceil(LONGEST * width), width],
-            x.swap_axes(1, 2)?,
-            other.swap_axes(1, 2)?,
-        );
-        let totals = Array::computed(grid, x.device(), |out| {
+        let (chunks, x, other) =
+            (len.div_ceil(LONGEST * width), x.swap_axes(1, 2)?, other.swap_axes(1, 2)?);
+        let grid = [outer, chunks, inner, width];
+        let totals = Array::computed([outer, inner, chunks, width], x.device(), |out| {
             let (combine, start) = (self.combine, self.start);
             match width {
                 WIDE => launch(
@@ -126,7 +125,7 @@ impl<A: Value, C: Fn(A, A) -> A + Copy> Fold<A, C> {
                 ),
             }
         })?;
-        totals.into_shape([outer, inner, grid[2] * width])?.swap_axes(1, 2)
+        totals.into_shape([outer, inner, chunks * width])?.swap_axes(1, 2)
     }
 
     fn blocks<T: Value, B: Value, U: Value>(
