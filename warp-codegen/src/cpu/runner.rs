@@ -73,8 +73,10 @@ impl Runner<'_, '_> {
             self.has_margins = true;
             let inner = (start + margin).min(end);
             let done = groups(inner, end - 1);
-            self.call(Version::Edge, left.clone(), start, inner)?;
+            // The interior streams through memory, and leaves the later rows' margins in the cache.
+            self.call(Version::Edge, left.start..left.start + 1, start, inner)?;
             self.bisect(left.clone(), inner, done)?;
+            self.call(Version::Edge, left.start + 1..left.end, start, inner)?;
             self.call(Version::Edge, left, done, end)?;
         }
         Ok(())
@@ -96,9 +98,9 @@ impl Runner<'_, '_> {
         let mut indices = [0; MAX_RANK];
         indices[self.outer.len()] = last as u64;
         for (index, &extent) in indices.iter_mut().zip(self.outer).rev() {
-            if row > 0 {
-                (row, *index) = (row / extent as usize, row as u64 % extent);
-            }
+            let extent = extent as usize;
+            (row, *index) =
+                if row < extent { (0, row as u64) } else { (row / extent, (row % extent) as u64) };
         }
         indices
     }
