@@ -46,11 +46,13 @@ fn an_import_shares_memory_until_it_is_written() -> Result<()> {
         &[2],
         &[2, 4],
     );
-    let writes: [fn(&mut Array<f32>) -> Result<()>; 3] =
-        [|x| x.set(0, -1.0), |x| x.copy_from_slice(&[-1.0]), |x| Ok(x[0] = -1.0)];
-    for write in writes {
-        let mut alone = import(tensor(&page, 4, &[1], &[1]))?;
-        write(&mut alone)?;
+    for way in 0..3 {
+        let mut alone = import::<f32>(tensor(&page, 4, &[1], &[1]))?;
+        match way {
+            0 => alone.set(0, -1.0)?,
+            1 => alone.copy_from_slice(&[-1.0])?,
+            _ => alone[0] = -1.0,
+        }
         assert_eq!((alone.item()?, page.0[1]), (-1.0, 1.0));
     }
     assert_eq!(Arc::strong_count(&page), 2);

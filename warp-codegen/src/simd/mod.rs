@@ -9,6 +9,7 @@
 //! [`LaneShapes`](crate::analysis::LaneShapes)); it declines a span that breaks an assumption. The
 //! edge one takes any span. Both compute the same bits for a thread.
 
+mod checks;
 mod control;
 mod emit;
 mod memory;
