@@ -112,3 +112,15 @@ fn many_uniform_integers_shift_by_a_variable() -> wp::Result<()> {
     assert!(out.to_vec()?.into_iter().eq((0..75).map(|thread| mixed(thread, words, 3))));
     Ok(())
 }
+
+#[test]
+fn floats_compare_at_any_alignment() -> wp::Result<()> {
+    #[wp::kernel]
+    fn compare(level: f64, x: &wp::Array<f64>, out: &mut wp::Array<f64>) {
+        out[wp::tid()] = if level < x[wp::tid() + 1] { 1.0 } else { 0.0 };
+    }
+    let mut out = crate::support::zeros(75);
+    wp::launch(75, compare(50.5, &wp::Array::arange(0.0, 76.0, 1.0)?, &mut out))?;
+    assert_eq!(out.sum()?.item()?, 25.0);
+    Ok(())
+}
