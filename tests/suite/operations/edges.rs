@@ -207,6 +207,13 @@ fn a_new_shape_does_not_recompile() {
         }
     };
     run(0);
-    let log = crate::support::spans(|| (1..4).for_each(run));
-    assert!(log.contains("launch") && !log.contains("compile"), "{log}");
+    Array::<i16>::ones(3).unwrap().square().unwrap();
+    let log = crate::support::spans(|| {
+        (1..4).for_each(run);
+        for len in [64, 1000, 100_000] {
+            Array::<i16>::zeros(len).unwrap().square().unwrap();
+        }
+    });
+    assert!(log.contains("launch"));
+    assert_eq!(log.lines().find(|line| line.contains("compile")), None);
 }

@@ -22,6 +22,9 @@ use crate::{Error, FaultReport, with_deep_stack};
 /// How many bytes past the end of an array generated code may read.
 pub const READ_AHEAD: usize = 16;
 
+/// A function with no more values than this compiles in about a millisecond.
+const QUICK_VALUES: usize = 200;
+
 /// Why a range of threads did not all run to their end with the right result.
 #[derive(Debug)]
 pub enum Stop {
@@ -156,12 +159,14 @@ impl CpuKernel {
         compiled.as_ref().map_err(|error| Box::new(Stop::Compile(error.clone())))
     }
 
-    /// Compiles both versions at once, if rows of this `width` are going to need both. An error
-    /// comes again when its version is called.
+    /// Compiles both versions at once, if rows of this `width` are going to need both, or if that is
+    /// so quick that a later shape should not have to. An error comes again when its version is called.
     #[cold]
     fn compile_together(&self, width: usize, lanes: usize) {
         self.has_run.store(true, Relaxed);
-        if width >= lanes && (self.interleaving.has_margins || !width.is_multiple_of(lanes)) {
+        let needs_both =
+            width >= lanes && (self.interleaving.has_margins || !width.is_multiple_of(lanes));
+        if needs_both || (width > 1 && self.lowered.function.values.count() <= QUICK_VALUES) {
             std::thread::scope(|scope| {
                 _ = std::thread::Builder::new()
                     .spawn_scoped(scope, || self.compiled(Version::Edge, self.width()).is_ok());
