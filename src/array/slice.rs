@@ -130,7 +130,7 @@ fn signed(index: impl TryInto<isize>) -> isize {
 /// The same in a kernel.
 #[func]
 pub(super) fn widened<I: Integer>(index: I) -> isize {
-    let wide: isize = index.cast();
+    let wide: isize = index.cast_to();
     if wide < 0 && index > I::ZERO { isize::MAX } else { wide }
 }
 

@@ -12,7 +12,7 @@ use crate::{Array, Matrix, Quaternion, Scalar, Value, Vector, function};
 /// Some axes of an array: one, several as `[0, -1]`, or all as `..`. A negative one counts from the end.
 #[derive(Clone, Debug)]
 pub struct Axes {
-    chosen: Option<SmallVec<[isize; 4]>>,
+    chosen: Option<SmallVec<isize, 4>>,
     pub(crate) are_kept: bool,
 }
 
@@ -29,7 +29,7 @@ impl From<RangeFull> for Axes {
 
 impl From<&[isize]> for Axes {
     fn from(axes: &[isize]) -> Self {
-        Self { chosen: Some(SmallVec::from_slice(axes)), are_kept: false }
+        Self { chosen: Some(SmallVec::from(axes)), are_kept: false }
     }
 }
 
@@ -64,7 +64,7 @@ impl Axes {
         &self,
         operation: &'static str,
         shape: &[usize],
-    ) -> Result<SmallVec<[usize; 8]>> {
+    ) -> Result<SmallVec<usize, 8>> {
         let Some(chosen) = &self.chosen else { return Ok((0..shape.len()).collect()) };
         let mut positions = SmallVec::new();
         for &axis in chosen {

@@ -19,7 +19,7 @@ fn first_mismatch<T: Float>(
     x: &Array<T>,
 ) -> Result<Option<Mismatch>> {
     let on_host = |array: Array<T>| array.cast::<f64>()?.to_vec();
-    let (evaluation, epsilon) = (Evaluation::new(f, x)?, T::EPSILON.cast::<f64>());
+    let (evaluation, epsilon) = (Evaluation::new(f, x)?, T::EPSILON.cast_to::<f64>());
     let row = |output| {
         let mut seed = evaluation.output.zeros_like()?;
         seed.set(output, T::ONE)?;
@@ -31,7 +31,7 @@ fn first_mismatch<T: Float>(
         let at = |offset: f64| {
             let (mut moved, value) = (x.detach(), T::from_f64(centre + offset));
             moved.set(input, value)?;
-            Ok::<_, Error>((value.cast::<f64>(), on_host(f(moved)?)?))
+            Ok::<_, Error>((value.cast_to::<f64>(), on_host(f(moved)?)?))
         };
         let step = epsilon.cbrt() * centre.abs().max(0.1);
         let samples = [at(step)?, at(-step)?, at(2.0 * step)?, at(-2.0 * step)?];

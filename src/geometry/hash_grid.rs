@@ -24,7 +24,7 @@ pub struct HashGrid<T: Float = f32> {
 #[func]
 fn cell_of<T: Float>(p: Point<T>, cells_per_unit: T) -> Vector<i32, 3> {
     let limit = T::from_f64(1e9);
-    p.map(|x: T| (x * cells_per_unit).floor().max(-limit).min(limit).cast::<i32>())
+    p.map(|x: T| (x * cells_per_unit).floor().max(-limit).min(limit).cast_to::<i32>())
 }
 
 #[func]

@@ -108,7 +108,7 @@ fn place_vertices<T: Float>(cells: &Cells, field: &Array<T>, level: T, out: &mut
     let node = cells.node(tid());
     for axis in 0..3_u32 {
         if vertices_before(cells.cases[node], axis + 1) > vertices_before(cells.cases[node], axis) {
-            let mut point = Point::<T>::from_array(node.map(|index: usize| index.cast::<T>()));
+            let mut point = Point::<T>::from_array(node.map(|index: usize| index.cast_to::<T>()));
             point[axis as usize] +=
                 (level - field[node]) / (field[moved(node, 1 << axis)] - field[node]);
             out[cells.vertex(node, axis) as usize] = point;

@@ -8,13 +8,13 @@ fn between<T: Float>(x: T, extent: usize) -> (usize, usize, T) {
     let last = extent as i32 - 1;
     let inside = if x < T::ZERO {
         T::ZERO
-    } else if x > last.cast::<T>() {
-        last.cast::<T>()
+    } else if x > last.cast_to::<T>() {
+        last.cast_to::<T>()
     } else {
         x
     };
-    let low = inside.cast::<i32>().min(last - 1).max(0);
-    (low as usize, (low + 1).min(last) as usize, inside - low.cast::<T>())
+    let low = inside.cast_to::<i32>().min(last - 1).max(0);
+    (low as usize, (low + 1).min(last) as usize, inside - low.cast_to::<T>())
 }
 
 #[func]

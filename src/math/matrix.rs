@@ -42,7 +42,7 @@ impl<T: Scalar, const R: usize, const C: usize> Matrix<T, R, C> {
 
     /// Each entry `as U`.
     pub fn cast<U: Scalar>(self) -> Matrix<U, R, C> {
-        self.map(|entry| entry.cast())
+        self.map(|entry| entry.cast_to())
     }
 
     /// The top left corner of the matrix, or the matrix in that corner of one of zeros.

@@ -52,7 +52,7 @@ impl<T: Scalar, const N: usize> Vector<T, N> {
 
     /// Each component `as U`.
     pub fn cast<U: Scalar>(self) -> Vector<U, N> {
-        self.map(|component| component.cast())
+        self.map(|component| component.cast_to())
     }
 
     /// The position of the first least component.

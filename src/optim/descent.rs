@@ -14,9 +14,9 @@ fn sgd_step<T: Float, W: Float>(
     [rate, momentum, decay]: [W; 3],
 ) {
     let i = tid();
-    let value = x[i].cast::<W>();
-    velocity[i] = momentum * velocity[i] + gradient[i].cast::<W>() + decay * value;
-    x[i] = (value - rate * velocity[i]).cast::<T>();
+    let value = x[i].cast_to::<W>();
+    velocity[i] = momentum * velocity[i] + gradient[i].cast_to::<W>() + decay * value;
+    x[i] = (value - rate * velocity[i]).cast_to::<T>();
 }
 
 #[kernel]
@@ -34,16 +34,16 @@ fn adam_step<T: Float, W: Float>(
     [rate, mean_gain, square_gain, epsilon, decay]: [W; 5],
 ) {
     let i = tid();
-    let (value, slope) = (x[i].cast::<W>(), gradient[i].cast::<W>());
+    let (value, slope) = (x[i].cast_to::<W>(), gradient[i].cast_to::<W>());
     let (m, s) = (
         mean[i] + mean_gain * (slope - mean[i]),
         square[i] + square_gain * (slope * slope - square[i]),
     );
     let (mean_scale, square_scale) =
-        ((1.0 / (1.0 - powers[0])).cast::<W>(), (1.0 / (1.0 - powers[1])).cast::<W>());
+        ((1.0 / (1.0 - powers[0])).cast_to::<W>(), (1.0 / (1.0 - powers[1])).cast_to::<W>());
     x[i] = (value
         - rate * (m * mean_scale / ((s * square_scale).sqrt() + epsilon) + decay * value))
-        .cast::<T>();
+        .cast_to::<T>();
     mean[i] = m;
     square[i] = s;
 }

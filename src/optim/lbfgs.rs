@@ -92,7 +92,7 @@ impl Lbfgs {
             let (value, gradient) =
                 value_and_gradient(|numbers| f(restored(&numbers, x.shape())?), &numbers)?;
             super::refuse_if_recorded("L-BFGS", &value)?;
-            Ok(Point { x: numbers, value: value.item()?.cast(), gradient })
+            Ok(Point { x: numbers, value: value.item()?.cast_to(), gradient })
         };
         let (mut point, mut changes) = (evaluate(flattened(&x.detach())?)?, VecDeque::new());
         let (mut first, mut iterations) = (None, 0);
@@ -109,7 +109,7 @@ impl Lbfgs {
                     // Nothing is lower even straight downhill: rounding, unless the slope is still steep.
                     break (
                         norm,
-                        norm <= T::EPSILON.cast::<f64>().cbrt() * first.max(point.value.abs()),
+                        norm <= T::EPSILON.cast_to::<f64>().cbrt() * first.max(point.value.abs()),
                     );
                 }
                 changes.clear();

@@ -91,7 +91,7 @@ impl LevenbergMarquardt {
                 }
                 lambda *= 2f64.powi(failures);
             }
-            break stop(norm <= V::Number::EPSILON.cast::<f64>().cbrt() * first.max(value));
+            break stop(norm <= V::Number::EPSILON.cast_to::<f64>().cbrt() * first.max(value));
         };
         overwrite(x, &point)?;
         Ok(minimum)

@@ -65,7 +65,7 @@ impl Rng {
             return T::from_f64((high as f64 * 67_108_864.0 + low as f64) * step);
         }
         let unused = 32 - ((1.0 / step) as u32).ilog2();
-        ((self.next_u32() >> unused) as i32 as f32 * step as f32).cast()
+        ((self.next_u32() >> unused) as i32 as f32 * step as f32).cast_to()
     }
 
     /// A number from `low` to `high`.

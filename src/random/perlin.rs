@@ -54,7 +54,7 @@ fn blend<T: Float, const N: usize>(
             }
         }
         let slope = Vector::<T, N>::from_fn(|axis| {
-            (((hash >> (8 * axis) & 255) as i32 as f32 - 127.5) / 128.0).cast()
+            (((hash >> (8 * axis) & 255) as i32 as f32 - 127.5) / 128.0).cast_to()
         });
         let (height, weight) = (slope.dot(from_corner), weights.element_product());
         sum += weight * height;

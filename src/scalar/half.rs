@@ -12,12 +12,12 @@ use crate::{Scalar, bf16, f16, func};
 pub trait Half: Scalar {
     #[intrinsic(rounded::<Self>(Prim::Cast(ScalarType::F32)))]
     fn from_f32(value: f32) -> Self {
-        value.cast()
+        value.cast_to()
     }
 
     #[intrinsic(Intrinsic::Identity)]
     fn to_f32(self) -> f32 {
-        self.cast()
+        self.cast_to()
     }
 }
 

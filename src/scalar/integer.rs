@@ -50,7 +50,7 @@ macro_rules! integers {
             }
 
             fn abs_diff(self, other: Self) -> Self::Unsigned {
-                (self.max(other) - self.min(other)).cast()
+                (self.max(other) - self.min(other)).cast_to()
             }
 
             fn checked_add(self, other: Self) -> Option<Self> {
@@ -62,8 +62,8 @@ macro_rules! integers {
             }
 
             fn rotate_left(self, count: u32) -> Self {
-                let bits: Self::Unsigned = self.cast();
-                ((bits << count) | (bits >> (0 - count))).cast()
+                let bits: Self::Unsigned = self.cast_to();
+                ((bits << count) | (bits >> (0 - count))).cast_to()
             }
 
             fn rotate_right(self, count: u32) -> Self {

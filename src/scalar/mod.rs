@@ -103,7 +103,7 @@ pub trait Scalar:
 
     /// `self as U`, for any two types of number.
     #[intrinsic(rounded::<U>(Prim::Cast(scalar_type::<U>())))]
-    fn cast<U: Scalar>(self) -> U {
+    fn cast_to<U: Scalar>(self) -> U {
         let (from, to) = (scalar_type::<Self>(), scalar_type::<U>());
         let mut bits = 0_u64;
         // SAFETY: a number has at most eight bytes and no padding, and any bits are a valid one.

@@ -42,7 +42,7 @@ fn advance<T: Float>(
     let left = residual[i] - length * image[i];
     x[i] += length * direction[i];
     residual[i] = left;
-    square[0] += left.cast::<f64>() * left.cast::<f64>();
+    square[0] += left.cast_to::<f64>() * left.cast_to::<f64>();
 }
 
 impl<T: Float> Progress<T> {

@@ -85,7 +85,7 @@ impl<T: Float, const R: usize, const C: usize> SparseMatrix<T, R, C> {
             )));
         }
         let place = |(k, (row, column)): (usize, (I, I))| match [row, column]
-            .map(|index| index.cast::<u64>())
+            .map(|index| index.cast_to::<u64>())
         {
             place if place[0] < shape[0] as u64 && place[1] < shape[1] as u64 => {
                 Ok(place.map(|index| index as u32))

@@ -111,8 +111,9 @@ impl<T: Float> System<T> {
             if progress.residual_norm <= goal {
                 // Rounding `x` leaves about this much, whatever the method does.
                 let probe = crate::with_device(b.device(), || Array::<T>::randn(b.len(), 0))?;
-                let rounding = 8.0 * T::EPSILON.cast::<f64>() * norm(&x)? * norm(&apply(&probe)?)?
-                    / norm(&probe)?;
+                let rounding =
+                    8.0 * T::EPSILON.cast_to::<f64>() * norm(&x)? * norm(&apply(&probe)?)?
+                        / norm(&probe)?;
                 allowed += rounding.min(0.1 * size);
             }
         }
@@ -177,7 +178,7 @@ impl<V: Components<Number = T>, T: Float> Solver<V> {
     fn new(method: Method) -> Self {
         Self {
             method,
-            tolerance: T::EPSILON.cast::<f64>().powf(0.75),
+            tolerance: T::EPSILON.cast_to::<f64>().powf(0.75),
             iterations: None,
             start: None,
             preconditioner: None,

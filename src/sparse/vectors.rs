@@ -6,7 +6,7 @@ use crate::{Array, Float, kernel, launch, tid};
 
 #[kernel]
 fn add_products<T: Float>(a: &Array<T>, b: &Array<T>, total: &mut Array<f64>) {
-    total[0] += a[tid()].cast::<f64>() * b[tid()].cast::<f64>();
+    total[0] += a[tid()].cast_to::<f64>() * b[tid()].cast_to::<f64>();
 }
 
 #[kernel]

@@ -7,8 +7,8 @@ use crate::support::{agrees_with_rustc, array, input, is_debug, zeros};
 
 #[wp::kernel]
 fn convert<T: Float>(x: &Array<T>, wide: &Array<f32>, y: &mut Array<(f32, T, f32)>) {
-    let narrow = wide[tid()].cast::<T>();
-    y[tid()] = (x[tid()].cast(), narrow, narrow.cast());
+    let narrow = wide[tid()].cast_to::<T>();
+    y[tid()] = (x[tid()].cast_to(), narrow, narrow.cast_to());
 }
 
 /// Every value is widened, and every tie and its neighbours narrowed.
@@ -53,7 +53,7 @@ fn every_operation_rounds() {
             [y, -x % f16::PI, x.sqrt().max(f16::E), f16::from_bits(x.to_bits() + 1)],
             y.to_bits(),
             b * b - b,
-            y.cast(),
+            y.cast_to(),
         )
     });
 }

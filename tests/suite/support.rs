@@ -174,8 +174,8 @@ pub fn shaped<T: Value>(shape: impl Into<wp::Shape>, values: &[T]) -> Array<T> {
 pub fn assert_array<T: Scalar, U: Scalar>(got: Result<Array<T>>, shape: &[usize], want: &[U]) {
     let got = got.unwrap();
     assert_eq!(got.shape(), shape);
-    let values: Vec<f64> = got.to_vec().unwrap().into_iter().map(Scalar::cast).collect();
-    assert_close(&values, &want.iter().map(|&x| x.cast()).collect::<Vec<_>>(), 1e-6);
+    let values: Vec<f64> = got.to_vec().unwrap().into_iter().map(Scalar::cast_to).collect();
+    assert_close(&values, &want.iter().map(|&x| x.cast_to()).collect::<Vec<_>>(), 1e-6);
 }
 
 /// The log of the spans that `work` opens on this thread.

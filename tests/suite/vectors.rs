@@ -122,7 +122,7 @@ fn check_geometry<T: Float, U: Float>(tolerance: f64) -> Result<()> {
         (y[0], y[1], y[2]) = (
             (-x[0].cross(x[1])).cast(),
             x[0].normalize().cast(),
-            Vector::splat(x[1].length().cast()),
+            Vector::splat(x[1].length().cast_to()),
         );
     }
     let x = input(&[Vec3d::new(0.0, 3.0, 4.0).cast::<T>(), Vec3d::new(2.0, 1.0, 2.0).cast()]);

@@ -34,7 +34,7 @@ fn apply(prim: Prim, args: &[Datum], site: Site) -> Datum {
     if prim == Prim::Select {
         return args[if args[0].value.is_true() { 1 } else { 2 }];
     }
-    let value = prim.eval(&args.iter().map(|arg| arg.value).collect::<SmallVec<[_; 3]>>());
+    let value = prim.eval(&args.iter().map(|arg| arg.value).collect::<SmallVec<_, 3>>());
     let origin = match args.iter().find(|arg| is_nan(arg.value)) {
         _ if !is_nan(value) || matches!(prim, Prim::Bitcast(_) | Prim::FromHalf(_)) => None,
         Some(cause) => cause.origin,
@@ -105,7 +105,7 @@ impl Machine<'_> {
     }
 
     fn set_all(&mut self, targets: impl IntoIterator<Item = Value>, values: &[Value]) {
-        let values: SmallVec<[_; 8]> = values.iter().map(|&value| self.get(value)).collect();
+        let values: SmallVec<_, 8> = values.iter().map(|&value| self.get(value)).collect();
         targets
             .into_iter()
             .zip(values)
@@ -124,7 +124,7 @@ impl Machine<'_> {
         match *op {
             Op::Compute(value) => {
                 let (prim, args) = self.function.values.prim(value).expect("it is a primitive");
-                let args: SmallVec<[_; 3]> = args.iter().map(|&arg| self.get(arg)).collect();
+                let args: SmallVec<_, 3> = args.iter().map(|&arg| self.get(arg)).collect();
                 self.values[value] = Some(apply(prim, &args, site));
             }
             Op::Load { ref address, .. }
@@ -206,7 +206,7 @@ impl Machine<'_> {
     ) -> Result<(), FaultReport> {
         let signature = &*self.function.signature;
         let decl = &signature.arrays[array];
-        let indices: SmallVec<[_; 2]> = indices.iter().map(|&index| self.bits(index)).collect();
+        let indices: SmallVec<_, 2> = indices.iter().map(|&index| self.bits(index)).collect();
         let mut position = 0;
         for (axis, (&index, extent)) in
             indices.iter().zip(decl.extents(self.inputs.params).chain(decl.fixed_len())).enumerate()

@@ -14,7 +14,7 @@ use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote};
 use syn::{
     Attribute, Block, Error, Expr, FnArg, Ident, ImplItem, Item, ItemFn, ItemImpl, ItemTrait, Path,
-    Result, ReturnType, Signature, TraitItem, Type, parse_quote,
+    Receiver, ReceiverKind, Result, ReturnType, Signature, TraitItem, Type, parse_quote,
 };
 
 use crate::body;
@@ -43,10 +43,22 @@ pub fn twin_name(function: &Ident) -> Ident {
     format_ident!("__wp_func_{}", function)
 }
 
-pub fn input_types(signature: &Signature) -> impl Iterator<Item = &Type> {
+/// The type of `self`, which the short forms leave unwritten.
+pub fn receiver_type(receiver: &Receiver) -> Type {
+    let name = Ident::new("Self", receiver.self_token.span);
+    match &receiver.kind {
+        ReceiverKind::Reference(and, lifetime, mutability) => {
+            parse_quote!(#and #lifetime #mutability #name)
+        }
+        ReceiverKind::Typed(_, ty) => (**ty).clone(),
+        _ => parse_quote!(#name),
+    }
+}
+
+pub fn input_types(signature: &Signature) -> impl Iterator<Item = Type> {
     signature.inputs.iter().map(|input| match input {
-        FnArg::Typed(input) => &*input.ty,
-        FnArg::Receiver(receiver) => &*receiver.ty,
+        FnArg::Typed(input) => (*input.ty).clone(),
+        FnArg::Receiver(receiver) => receiver_type(receiver),
     })
 }
 
@@ -65,8 +77,7 @@ fn twin_signature(signature: &Signature, name: Ident) -> Signature {
     for input in &mut twin.inputs {
         match input {
             FnArg::Typed(input) => *input.pat = parse_quote!(_),
-            FnArg::Receiver(receiver) if receiver.reference.is_none() => receiver.mutability = None,
-            FnArg::Receiver(_) => {}
+            FnArg::Receiver(receiver) => receiver.mutability = None,
         }
     }
     twin
@@ -135,7 +146,7 @@ fn free_function(mut function: ItemFn, derivative: Option<&Path>) -> Result<Toke
     let mut twin = twin_signature(&function.sig, Ident::new("__wp_func", Span::call_site()));
     // It takes the function itself, which ties the generics of the two.
     let (types, result): (Vec<_>, _) = (
-        input_types(&body::with_named_generics(&function.sig)).cloned().collect(),
+        input_types(&body::with_named_generics(&function.sig)).collect(),
         result_type(&function.sig),
     );
     twin.inputs = parse_quote!(_: fn(#(#types),*) -> #result);
@@ -152,11 +163,11 @@ fn free_function(mut function: ItemFn, derivative: Option<&Path>) -> Result<Toke
 }
 
 fn impl_block(mut block: ItemImpl) -> Result<TokenStream> {
-    let implemented = block.trait_.as_ref().and_then(|(_, path, _)| path.segments.last()).cloned();
+    let implemented = block.trait_.as_ref().and_then(|(path, _)| path.segments.last()).cloned();
     let is_operator =
         |name: String| OPERATORS.contains(&name.strip_suffix("Assign").unwrap_or(&name));
     let operator = implemented.clone().filter(|segment| is_operator(segment.ident.to_string()));
-    let (owner, mut added) = (block.trait_.as_ref().map(|(_, path, _)| quote!(#path)), Vec::new());
+    let (owner, mut added) = (block.trait_.as_ref().map(|(path, _)| quote!(#path)), Vec::new());
     for item in &mut block.items {
         let ImplItem::Fn(method) = item else { continue };
         let (attributes, visibility, code) =
@@ -185,7 +196,7 @@ fn impl_block(mut block: ItemImpl) -> Result<TokenStream> {
             }
         });
     }
-    if let Some((_, path, _)) = &block.trait_ {
+    if let Some((path, _)) = &block.trait_ {
         let mut methods = path.clone();
         methods
             .segments

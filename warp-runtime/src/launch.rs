@@ -14,7 +14,7 @@ use crate::tape::{self, Epoch};
 use crate::{Device, Error, Kernel, RawArray, Result, Shape, graph, tangent};
 
 /// A list with an item for each array of a launch. It allocates only for very many.
-pub(crate) type PerArray<T> = SmallVec<[T; 16]>;
+pub(crate) type PerArray<T> = SmallVec<T, 16>;
 
 pub(crate) enum Borrow<'a> {
     Shared(&'a RawArray),
@@ -43,10 +43,10 @@ impl Borrow<'_> {
 pub struct Arguments<'a> {
     pub(crate) grid: &'a Shape,
     /// The form of the grid, and then of each array.
-    pub(crate) forms: SmallVec<[Form; 32]>,
-    pub(crate) params: SmallVec<[u64; 64]>,
+    pub(crate) forms: SmallVec<Form, 32>,
+    pub(crate) params: SmallVec<u64, 64>,
     pub(crate) arrays: PerArray<Borrow<'a>>,
-    pub(crate) functions: SmallVec<[Define; 4]>,
+    pub(crate) functions: SmallVec<Define, 4>,
     /// Why an argument could not be added.
     failure: Option<Box<Error>>,
     is_left_to_rustc: bool,
@@ -86,7 +86,7 @@ impl<'a> Arguments<'a> {
         self.forms.push(array.form());
         array.shape().iter().for_each(|&extent| self.push_bits(extent as u64));
         if let Some(view) = &array.view {
-            self.params.extend_from_slice(&[view.len as u64, view.layout.offset as u64]);
+            self.params.extend([view.len as u64, view.layout.offset as u64]);
             view.layout.axes.iter().for_each(|axis| self.push_bits(axis.stride as u64));
         }
     }
@@ -241,7 +241,7 @@ impl<'a> Arguments<'a> {
         logs: &[Option<Arc<Buffer>>],
         journal: Option<&OnceLock<Journal>>,
     ) -> Result<Outcome> {
-        let mut fresh: SmallVec<[(usize, Arc<Buffer>); 4]> = SmallVec::new();
+        let mut fresh: SmallVec<(usize, Arc<Buffer>), 4> = SmallVec::new();
         for k in 0..self.arrays.len() {
             let access = access(code, k);
             if access.is_written() && !self.arrays[k].get_mut().buffer.is_writable() {

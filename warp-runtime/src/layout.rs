@@ -28,7 +28,7 @@ pub struct Layout {
     /// The position of the first element.
     pub offset: usize,
     /// The axes, outermost first.
-    pub axes: SmallVec<[Axis; 4]>,
+    pub axes: SmallVec<Axis, 4>,
 }
 
 impl Layout {
@@ -36,7 +36,7 @@ impl Layout {
     #[inline]
     pub fn of(shape: &[usize]) -> Self {
         let (mut axes, mut stride) =
-            (SmallVec::from_elem(Axis { extent: 0, stride: 0 }, shape.len()), 1_isize);
+            (smallvec::from_elem(Axis { extent: 0, stride: 0 }, shape.len()), 1_isize);
         for (axis, &extent) in axes.iter_mut().zip(shape).rev() {
             (*axis, stride) = (Axis { extent, stride }, stride.wrapping_mul(extent as isize));
         }

@@ -10,7 +10,7 @@ use crate::{Error, Result};
 
 /// The extent along each axis, outermost first. It converts from `n` and from `[n, m, ..]`.
 #[derive(Clone, PartialEq, Eq)]
-pub struct Shape(SmallVec<[usize; 4]>);
+pub struct Shape(SmallVec<usize, 4>);
 
 impl Shape {
     /// The number of elements, or an error if `operation` cannot take this shape.
@@ -65,7 +65,7 @@ impl<const N: usize> From<[usize; N]> for Shape {
 impl From<&[usize]> for Shape {
     #[inline]
     fn from(extents: &[usize]) -> Self {
-        Self(SmallVec::from_slice(extents))
+        Self(SmallVec::from(extents))
     }
 }
 

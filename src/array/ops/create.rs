@@ -32,8 +32,9 @@ impl<T: Scalar> Array<T> {
     /// The numbers from `start` up to but not including `stop`, in steps of `step`.
     pub fn arange(start: T, stop: T, step: T) -> Result<Self> {
         let is_float = crate::scalar::scalar_type::<T>().is_float();
-        let whole =
-            |x: T| if x < T::ZERO { i128::from(x.cast::<i64>()) } else { x.cast::<u64>().into() };
+        let whole = |x: T| {
+            if x < T::ZERO { i128::from(x.cast_to::<i64>()) } else { x.cast_to::<u64>().into() }
+        };
         let distance = if is_float {
             stop.to_f64() - start.to_f64()
         } else {
@@ -64,7 +65,7 @@ impl<T: Scalar> Array<T> {
                 "arange",
                 (len as usize).into(),
                 [start, step],
-                function!(|k: usize, [start, step]: [T; 2]| start + k.cast::<T>() * step),
+                function!(|k: usize, [start, step]: [T; 2]| start + k.cast_to::<T>() * step),
             ),
         }
     }
@@ -85,7 +86,7 @@ impl<T: Scalar> Array<T> {
                 "indices",
                 extent.into(),
                 (),
-                function!(|k: usize, (): ()| k.cast::<T>()),
+                function!(|k: usize, (): ()| k.cast_to::<T>()),
             )?;
             let column: Shape =
                 (axis..shape.len()).map(|k| if k == axis { extent } else { 1 }).collect();

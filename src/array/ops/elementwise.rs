@@ -289,7 +289,7 @@ methods! { [T: Float] T {
 impl<T: Scalar> Array<T> {
     /// Each element `as U`.
     pub fn cast<U: Scalar>(&self) -> Result<Array<U>> {
-        map1("cast", self, function!(|x: T| x.cast::<U>()))
+        map1("cast", self, function!(|x: T| x.cast_to::<U>()))
     }
 
     /// The nearest number from `min` to `max`, for each element.
@@ -312,7 +312,7 @@ impl<T: Float> Array<T> {
 
     /// The floor of each element, `as I`.
     pub fn floor_to<I: Integer>(&self) -> Result<Array<I>> {
-        map1("floor_to", self, function!(|x: T| x.floor().cast::<I>()))
+        map1("floor_to", self, function!(|x: T| x.floor().cast_to::<I>()))
     }
 }
 

@@ -39,19 +39,19 @@ macro_rules! bare {
 
             fn of<T: Scalar>(x: T, _position: usize) -> Self {
                 if is_float::<T>() {
-                    let x = x.cast::<$float>();
+                    let x = x.cast_to::<$float>();
                     let bits = x.to_bits() as $key;
                     if x.is_nan() { $key::MAX } else { bits ^ ((bits >> ($key::BITS - 1)) & $key::MAX) }
                 } else {
-                    x.cast::<$key>() ^ if is_signed::<T>() { 0 } else { $key::MIN }
+                    x.cast_to::<$key>() ^ if is_signed::<T>() { 0 } else { $key::MIN }
                 }
             }
 
             fn result<U: Scalar>(self) -> U {
                 if is_float::<U>() {
-                    $float::from_bits((self ^ ((self >> ($key::BITS - 1)) & $key::MAX)) as $unsigned).cast::<U>()
+                    $float::from_bits((self ^ ((self >> ($key::BITS - 1)) & $key::MAX)) as $unsigned).cast_to::<U>()
                 } else {
-                    (self ^ if is_signed::<U>() { 0 } else { $key::MIN }).cast::<U>()
+                    (self ^ if is_signed::<U>() { 0 } else { $key::MIN }).cast_to::<U>()
                 }
             }
 
@@ -97,7 +97,7 @@ impl Key for Packed {
     }
 
     fn result<U: Scalar>(self) -> U {
-        (self.0 as u32).cast::<U>()
+        (self.0 as u32).cast_to::<U>()
     }
 
     fn in_order(self, other: Self) -> (Self, Self) {
@@ -123,7 +123,7 @@ impl Key for Paired {
     }
 
     fn result<U: Scalar>(self) -> U {
-        self.1.cast::<U>()
+        self.1.cast_to::<U>()
     }
 
     fn in_order(self, other: Self) -> (Self, Self) {

@@ -138,7 +138,7 @@ fn exponentials<T: Float>() {
             {
                 assert_eq!(got.shape(), shape);
                 let want: Vec<_> = on_host(&x).into_iter().map(|x| exact(x)[order]).collect();
-                assert_close(&on_host(got), &want, 4.0 * T::EPSILON.cast::<f64>());
+                assert_close(&on_host(got), &want, 4.0 * T::EPSILON.cast_to::<f64>());
             }
             wp::gradcheck(|x| f(&x[0]), &[&x], 2).unwrap();
         }

@@ -15,7 +15,7 @@ fn ones(shape: &[usize]) -> A {
 fn counting<T: Scalar>(first: usize, shape: &[usize]) -> Array<T> {
     shaped(
         shape,
-        &(first..first + shape.iter().product::<usize>()).map(Scalar::cast).collect::<Vec<_>>(),
+        &(first..first + shape.iter().product::<usize>()).map(Scalar::cast_to).collect::<Vec<_>>(),
     )
 }
 

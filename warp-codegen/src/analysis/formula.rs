@@ -76,7 +76,7 @@ impl Formula {
             Self::Thread(axis) => Const::from_bits(Scalar::U64, params[*axis] / 2),
             Self::Counter(limit) => Const::from_bits(Scalar::U64, limit.typical(params).bits() / 2),
             Self::Prim(prim, _, args) => {
-                prim.eval(&args.iter().map(|arg| arg.typical(params)).collect::<SmallVec<[_; 3]>>())
+                prim.eval(&args.iter().map(|arg| arg.typical(params)).collect::<SmallVec<_, 3>>())
             }
         }
     }

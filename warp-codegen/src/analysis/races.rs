@@ -25,7 +25,7 @@ enum Touch {
     Update,
 }
 
-type Indices = SmallVec<[u64; 2]>;
+type Indices = SmallVec<u64, 2>;
 /// A thread, and where in the kernel it is.
 type Toucher = (Indices, Site);
 
@@ -166,7 +166,7 @@ impl Walk<'_> {
                 Op::Compute(value) => {
                     let (prim, args) =
                         self.function.values.prim(*value).expect("it is a primitive");
-                    let args: Option<SmallVec<[_; 3]>> =
+                    let args: Option<SmallVec<_, 3>> =
                         args.iter().map(|&arg| self.get(arg)).collect();
                     // A device may round a transcendental otherwise.
                     let is_exact = !matches!(prim, crate::ir::Prim::Math(_));

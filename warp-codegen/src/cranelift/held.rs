@@ -11,7 +11,7 @@ use crate::ir::{Const, Scalar};
 use crate::simd::{Reg, RegType};
 
 /// The vectors or scalars of one register, first lane first.
-pub type Parts = SmallVec<[ir::Value; 4]>;
+pub type Parts = SmallVec<ir::Value, 4>;
 
 #[derive(Clone)]
 pub enum Held {
@@ -111,7 +111,7 @@ impl Translator<'_> {
             Held::Same(_, Some(value)) => {
                 // A constant is cheaper to load again than to keep in a register.
                 let value = self.constant_of(reg).map_or(value, |c| self.splat_constant(vector, c));
-                Parts::from_elem(value, self.program.lanes / width)
+                smallvec::from_elem(value, self.program.lanes / width)
             }
             Held::WideMask(parts) => parts
                 .chunks(2)
@@ -145,7 +145,7 @@ impl Translator<'_> {
         let lanes = self.program.lanes;
         match self.held(reg).clone() {
             Held::Split(parts) => parts,
-            Held::One(value) | Held::Same(value, _) => Parts::from_elem(value, lanes),
+            Held::One(value) | Held::Same(value, _) => smallvec::from_elem(value, lanes),
             _ if self.scalar_of(reg) == Scalar::Bool => {
                 let bits = self.mask_bits(reg);
                 let test = |lane| {

@@ -39,13 +39,7 @@ impl Translator<'_> {
     /// `prim` of scalars or of vectors, whose first operand has lanes of `ty`. `None` if the two
     /// need different instructions.
     pub fn lanewise(&mut self, prim: Prim, ty: Scalar, args: &[ir::Value]) -> Option<ir::Value> {
-        let (a, mut b) = (args[0], args[args.len().min(2) - 1]);
-        let held = self.builder.func.dfg.value_type(b);
-        // Without AVX, Cranelift folds a load into `cmpps`, which faults unless the address is aligned.
-        // A cast to the same type costs nothing, and hides the load.
-        if prim.compares() && ty.is_float() && held.is_vector() {
-            b = self.builder.ins().bitcast(held, ir::MemFlagsData::new(), b);
-        }
+        let (a, b) = (args[0], args[args.len().min(2) - 1]);
         let ins = self.builder.ins();
         let by_sign = |signed, unsigned| if ty.is_signed() { signed } else { unsigned };
         Some(match (prim, ty.is_float()) {

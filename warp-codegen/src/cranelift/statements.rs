@@ -63,7 +63,8 @@ pub fn translate(program: &Program, isa: &dyn TargetIsa) -> ir::Function {
     let &[params, table, scratch, row, start, end] = builder.block_params(entry) else {
         unreachable!("an entry has six parameters")
     };
-    let address = |k| builder.ins().load(types::I64, flags().with_readonly(), table, 8 * k as i32);
+    let address =
+        |k| builder.ins().load(types::I64, flags().with_readonly(true), table, 8 * k as i32);
     let arrays = (0..program.signature.arrays.len()).map(address).collect();
 
     let mut translator = Translator {
@@ -195,7 +196,7 @@ impl<'a> Translator<'a> {
 
     fn expr(&mut self, reg: Reg, expr: &Expr) -> Held {
         let ty = self.program.regs[reg];
-        let fixed = flags().with_readonly();
+        let fixed = flags().with_readonly(true);
         Held::One(match *expr {
             Expr::Const(constant) => self.constant(constant),
             Expr::Param(param) => {

@@ -16,7 +16,7 @@ impl Translator<'_> {
         operands: &[Parts],
         mut combine: impl FnMut(&mut Self, &[ir::Value]) -> Option<ir::Value>,
     ) -> Option<Parts> {
-        let part = |k: usize| operands.iter().map(|parts| parts[k]).collect::<SmallVec<[_; 3]>>();
+        let part = |k: usize| operands.iter().map(|parts| parts[k]).collect::<SmallVec<_, 3>>();
         (0..operands[0].len()).map(|k| combine(self, &part(k))).collect()
     }
 

@@ -89,7 +89,7 @@ pub struct Plan {
     /// The dynamic shared memory of each.
     pub shared_bytes: u32,
     /// The arguments after the origin. See [`CudaKernel::takes_words_from_memory`].
-    pub words: SmallVec<[u64; 32]>,
+    pub words: SmallVec<u64, 32>,
 }
 
 /// The multiplier and the shift that `wp::quotient` takes.
@@ -134,7 +134,7 @@ impl CudaKernel {
         }
 
         // A copy pays if a block has more threads to add to it than it has elements to merge.
-        let (mut shared_bytes, mut ends) = (0, SmallVec::<[_; 8]>::new());
+        let (mut shared_bytes, mut ends) = (0, SmallVec::<_, 8>::new());
         for &(array, _) in &self.adds.contended {
             let decl = &signature.arrays[array];
             let len = decl.len(params);

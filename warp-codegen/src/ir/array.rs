@@ -65,7 +65,7 @@ pub struct ArrayDecl {
     /// The layout of each element.
     pub element: Arc<Element>,
     /// The parameters that hold its extents. A gradient shares those of its array.
-    pub dims: SmallVec<[Param; 4]>,
+    pub dims: SmallVec<Param, 4>,
     /// Whether it holds cotangents, in which the sign of a zero has no meaning.
     pub is_gradient: bool,
     /// Where its memory comes from.
@@ -76,7 +76,7 @@ pub struct ArrayDecl {
 
 impl ArrayDecl {
     /// An array of the launch that is not a gradient.
-    pub fn given(name: String, element: Element, dims: SmallVec<[Param; 4]>) -> Self {
+    pub fn given(name: String, element: Element, dims: SmallVec<Param, 4>) -> Self {
         Self {
             name,
             element: Arc::new(element),
@@ -132,7 +132,7 @@ pub struct Strided {
     /// The position of the first element.
     pub offset: Param,
     /// The stride along each axis, in two's complement.
-    pub strides: SmallVec<[Param; 4]>,
+    pub strides: SmallVec<Param, 4>,
     /// What code may assume about them.
     pub form: ViewForm,
 }

@@ -147,7 +147,7 @@ impl Builder {
     }
 
     /// The thread's index along every axis of the grid.
-    pub fn thread(&mut self) -> SmallVec<[Value; 2]> {
+    pub fn thread(&mut self) -> SmallVec<Value, 2> {
         (0..self.signature.rank).map(|axis| self.global(Scalar::U64, Def::Thread(axis))).collect()
     }
 
@@ -163,12 +163,12 @@ impl Builder {
 
     /// Applies a primitive, whose operands must have fitting types.
     pub fn prim(&mut self, prim: Prim, args: &[Value]) -> Value {
-        let mut args = Args::from_slice(args);
+        let mut args = Args::from(args);
         let order = |value| (self.values.constant(value).is_some(), value);
         if prim.commutes() && order(args[0]) > order(args[1]) {
             args.swap(0, 1);
         }
-        let types: SmallVec<[Scalar; 3]> = args.iter().map(|&arg| self.ty(arg)).collect();
+        let types: SmallVec<Scalar, 3> = args.iter().map(|&arg| self.ty(arg)).collect();
         let ty = prim.result_type(&types).unwrap_or_else(|| panic!("{prim} of {types:?}"));
         if let Some(value) = self.fold(prim, &args, ty) {
             return value;

@@ -14,7 +14,7 @@ use super::{Builder, Const, Def, Prim, Scalar, Value};
 impl Builder {
     /// A simpler value that equals `prim` of `args`, whose type is `ty`.
     pub(super) fn fold(&mut self, prim: Prim, args: &[Value], ty: Scalar) -> Option<Value> {
-        let constants: Option<SmallVec<[Const; 3]>> =
+        let constants: Option<SmallVec<Const, 3>> =
             args.iter().map(|&arg| self.values.constant(arg)).collect();
         if let Some(constants) = constants {
             return Some(self.constant(prim.eval(&constants)));

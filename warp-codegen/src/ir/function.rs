@@ -188,7 +188,7 @@ impl Signature {
     }
 
     /// The parameters that hold the extents of the grid.
-    pub fn grid(&self) -> SmallVec<[Param; 4]> {
+    pub fn grid(&self) -> SmallVec<Param, 4> {
         (0..self.rank).map(Param::new).collect()
     }
 

@@ -32,7 +32,7 @@ pub struct Address {
     /// The array.
     pub array: ArrayId,
     /// One `u64` for each axis, or after lowering the element's position in memory.
-    pub indices: SmallVec<[Value; 2]>,
+    pub indices: SmallVec<Value, 2>,
     /// Which of the element's leaves.
     pub leaf: usize,
 }
@@ -78,7 +78,7 @@ pub enum Update {
 }
 
 /// The values that describe a fault.
-pub type Details = SmallVec<[Value; 2]>;
+pub type Details = SmallVec<Value, 2>;
 
 /// What an instruction does.
 #[derive(Clone)]
@@ -205,18 +205,18 @@ impl Op {
     }
 
     /// The values that it reads before any block inside it runs.
-    pub fn operands(&self, values: &Values) -> SmallVec<[Value; 4]> {
+    pub fn operands(&self, values: &Values) -> SmallVec<Value, 4> {
         let mut operands = SmallVec::new();
         operands.extend(self.address().into_iter().flat_map(|at| at.indices.iter().copied()));
         match self {
-            Self::Compute(value) => operands.extend_from_slice(values.prim(*value).unwrap().1),
+            Self::Compute(value) => operands.extend(values.prim(*value).unwrap().1),
             Self::Load { .. } => {}
             Self::Store { value, .. } | Self::Accumulate { value, .. } => operands.push(*value),
             Self::Check { holds, details, .. } => {
                 operands.extend([*holds].into_iter().chain(details.clone()))
             }
             Self::Atomic { value, expected, .. } => operands.extend([*value, *expected]),
-            Self::Print { values, .. } => operands.extend_from_slice(values),
+            Self::Print { values, .. } => operands.extend(values),
             Self::If(branch) => operands.push(branch.cond),
             Self::Loop(repeat) => {
                 operands.push(repeat.limit);
@@ -233,7 +233,7 @@ impl Op {
     }
 
     /// The values that it defines for the instructions after it.
-    pub fn results(&self) -> SmallVec<[Value; 4]> {
+    pub fn results(&self) -> SmallVec<Value, 4> {
         match self {
             Self::Compute(result)
             | Self::Load { result, .. }

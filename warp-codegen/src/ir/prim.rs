@@ -8,7 +8,7 @@ pub use wp_native::math::MathFn;
 use super::{Scalar, Value};
 
 /// The operands of a primitive.
-pub type Args = SmallVec<[Value; 3]>;
+pub type Args = SmallVec<Value, 3>;
 
 /// A pure operation that is defined for all operands. Unless stated, it means what the Rust
 /// operation of the same name means in a release build.

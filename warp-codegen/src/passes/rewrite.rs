@@ -112,7 +112,7 @@ pub trait Rewrite<'a> {
     fn copy(&mut self, op: &'a Op) {
         let copier = self.copier();
         let values = &copier.source.values;
-        let operands: smallvec::SmallVec<[Value; 4]> = copier.get_all(&op.operands(values));
+        let operands: smallvec::SmallVec<Value, 4> = copier.get_all(&op.operands(values));
         let address = op.address().map(|address| copier.address(address));
         let build = &mut copier.build;
         let (result, copy) = match (op, address, &operands[..]) {

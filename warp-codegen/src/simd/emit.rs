@@ -173,8 +173,7 @@ impl Emitter {
     /// Applies `prim`, in every lane if any operand is varying.
     pub fn prim(&mut self, prim: Prim, args: &[Reg]) -> Reg {
         let varying = args.iter().any(|&arg| self.ty(arg).varying);
-        let types: smallvec::SmallVec<[_; 3]> =
-            args.iter().map(|&arg| self.ty(arg).scalar).collect();
+        let types: smallvec::SmallVec<_, 3> = args.iter().map(|&arg| self.ty(arg).scalar).collect();
         let scalar = prim.result_type(&types).expect("the operands fit");
         // A call is on a slow path, which must stay in its branch.
         let stays =

@@ -148,7 +148,7 @@ pub enum Expr {
     /// One past its last index.
     SpanEnd,
     /// A primitive of operands that are all uniform or all varying. It is computed in every lane.
-    Prim(Prim, SmallVec<[Reg; 3]>),
+    Prim(Prim, SmallVec<Reg, 3>),
     /// A uniform value in every lane.
     Splat(Reg),
     /// `first + lane * stride`.

@@ -43,9 +43,9 @@ impl Vectoriser<'_> {
         }
         if self.ends.evaluated[value].is_none() && self.shapes.is_static(value) {
             let (prim, args) = self.function.values.prim(value)?;
-            let args: SmallVec<[_; 3]> =
+            let args: SmallVec<_, 3> =
                 args.iter().map(|&arg| self.at_ends(arg)).collect::<Option<_>>()?;
-            let at = |end: usize| args.iter().map(|arg| arg[end]).collect::<SmallVec<[_; 3]>>();
+            let at = |end: usize| args.iter().map(|arg| arg[end]).collect::<SmallVec<_, 3>>();
             self.ends.evaluated[value] = Some([0, 1].map(|end| self.emit.prim(prim, &at(end))));
         }
         self.ends.evaluated[value]
@@ -68,7 +68,7 @@ impl Vectoriser<'_> {
         let mut static_ends =
             |value| self.at_ends(value).expect("assumptions are about static values");
         let result = static_ends(value);
-        let ends: SmallVec<[_; 3]> = args.iter().map(|&arg| static_ends(arg)).collect();
+        let ends: SmallVec<_, 3> = args.iter().map(|&arg| static_ends(arg)).collect();
         for (&arg, &[first, last]) in args.iter().zip(&ends) {
             if let Lanes::Linear(stride) = self.shapes.shape(arg) {
                 self.require(Prim::Lt, if stride > 0 { [first, last] } else { [last, first] });

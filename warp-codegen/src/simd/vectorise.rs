@@ -231,7 +231,7 @@ impl<'a> Vectoriser<'a> {
         let (prim, args) = self.function.values.prim(value).expect("it is a primitive");
         let varying = self.reg_type(value).varying;
         let reg = |&arg: &Value| if varying { self.operand(arg) } else { self.reg(arg) };
-        let args: SmallVec<[Reg; 3]> = args.iter().map(reg).collect();
+        let args: SmallVec<Reg, 3> = args.iter().map(reg).collect();
         self.emit.prim(prim, &args)
     }
 }

@@ -20,8 +20,8 @@ pub struct Numbered<'a> {
     machine: &'a Machine,
     /// The first instruction of each block, and then their number.
     starts: Vec<usize>,
-    successors: Vec<SmallVec<[Block; 2]>>,
-    predecessors: Vec<SmallVec<[Block; 2]>>,
+    successors: Vec<SmallVec<Block, 2>>,
+    predecessors: Vec<SmallVec<Block, 2>>,
     operands: Vec<Operand>,
     /// The first operand of each instruction, and then their number.
     operand_starts: Vec<usize>,

@@ -188,7 +188,7 @@ impl Assembler {
         let mut allocations = allocations.iter().copied();
         let mut next = || allocations.next().expect("each operand has a place");
         let reg = |at: Allocation| self.name(at.as_reg().expect("it is in a register"), View::Full);
-        let (mut operands, mut masking) = (SmallVec::<[Operand; 4]>::new(), None);
+        let (mut operands, mut masking) = (SmallVec::<Operand, 4>::new(), None);
         for arg in &inst.args {
             match *arg {
                 Arg::Def(_, view) | Arg::Use(_, view) | Arg::Any(_, view) => {

@@ -91,7 +91,7 @@ pub enum Arg {
 /// compares comes straight before the instruction or branch that reads its flags.
 pub struct Inst {
     pub code: Code,
-    pub args: SmallVec<[Arg; 4]>,
+    pub args: SmallVec<Arg, 4>,
     pub compares: bool,
 }
 
@@ -256,17 +256,17 @@ impl Machine {
         self.blocks[current].end = end;
     }
 
-    fn push_inst(&mut self, code: Code, args: SmallVec<[Arg; 4]>, compares: bool) {
+    fn push_inst(&mut self, code: Code, args: SmallVec<Arg, 4>, compares: bool) {
         let current = self.current();
         self.blocks[current].insts.push(Inst { code, args, compares });
     }
 
     pub fn push(&mut self, code: Code, args: &[Arg]) {
-        self.push_inst(code, SmallVec::from_slice(args), false);
+        self.push_inst(code, SmallVec::from(args), false);
     }
 
     pub fn compare(&mut self, code: Code, args: [Arg; 2]) {
-        self.push_inst(code, SmallVec::from_slice(&args), true);
+        self.push_inst(code, SmallVec::from(&args[..]), true);
     }
 
     /// An instruction whose first argument is a new register.

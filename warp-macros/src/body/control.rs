@@ -1,7 +1,7 @@
 //! Blocks, branches, loops and jumps.
 
 use quote::{ToTokens, quote};
-use syn::{BinOp, Block, Expr, ExprMatch, Lifetime, RangeLimits, Result, Stmt};
+use syn::{BinOp, Block, Expr, ExprMatch, Lifetime, Pat, RangeLimits, Result, Stmt};
 
 use super::{Label, Translation, line, list, unsupported};
 
@@ -135,8 +135,13 @@ impl Translation {
         let (value, mut arms) = (self.expr(&mut choice.expr)?, Vec::new());
         for arm in &mut choice.arms {
             refuse_conditional(&arm.attrs)?;
-            let (scope, pattern) = (self.scope.len(), self.refutable(&mut arm.pat)?);
-            let guard = self.exprs(arm.guard.as_mut().map(|(_, guard)| &mut **guard))?;
+            let (pattern, guard) = match &mut arm.pat {
+                Pat::Guard(guarded) => (&mut *guarded.pat, Some(&mut *guarded.guard)),
+                pattern => (pattern, None),
+            };
+            let scope = self.scope.len();
+            let pattern = self.refutable(pattern)?;
+            let guard = self.exprs(guard)?;
             arms.push(format!("{pattern} {} {}", list(guard), self.expr(&mut arm.body)?));
             arm.comma.get_or_insert_default();
             self.scope.truncate(scope);

@@ -69,11 +69,10 @@ pub fn definition(
     let (mut inputs, mut params) = (Vec::new(), Vec::new());
     for (position, input) in signature.inputs.iter().enumerate() {
         let (mut pattern, ty) = match input {
-            FnArg::Typed(input) => ((*input.pat).clone(), &input.ty),
+            FnArg::Typed(input) => ((*input.pat).clone(), (*input.ty).clone()),
             FnArg::Receiver(receiver) => {
-                let (name, mutability) =
-                    (self_name(), receiver.mutability.filter(|_| receiver.reference.is_none()));
-                (syn::parse_quote!(#mutability #name), &receiver.ty)
+                let (name, mutability) = (self_name(), receiver.mutability);
+                (syn::parse_quote!(#mutability #name), crate::func::receiver_type(receiver))
             }
         };
         let name = match &pattern {
@@ -95,7 +94,7 @@ pub fn definition(
     }
     let body = translation.block(&mut block)?;
 
-    let receiver = match signature.receiver().map(|receiver| &*receiver.ty) {
+    let receiver = match signature.receiver().map(crate::func::receiver_type) {
         Some(Type::Reference(reference)) if reference.mutability.is_some() => "mutable",
         Some(Type::Reference(_)) => "shared",
         _ => "value",
@@ -155,7 +154,7 @@ fn refuse_unsupported(signature: &Signature) -> Result<()> {
     if let Some(keyword) = signature.asyncness {
         return unsupported(keyword, "`async`", "remove it");
     }
-    if let Some(keyword) = signature.unsafety {
+    if let syn::Safety::Unsafe(keyword) = signature.safety {
         return unsupported(keyword, "`unsafe`", "remove it");
     }
     let mut search = FindImpl(Ok(()));

@@ -31,12 +31,11 @@ impl VisitMut for Ungroup {
         if let Expr::Group(group) = expr {
             *expr = match (*group.expr).clone() {
                 plain @ (Expr::Path(_) | Expr::Lit(_) | Expr::Block(_)) => plain,
-                inner => ExprParen {
+                inner => Expr::Paren(ExprParen {
                     attrs: Vec::new(),
                     paren_token: Default::default(),
                     expr: inner.into(),
-                }
-                .into(),
+                }),
             };
         }
     }

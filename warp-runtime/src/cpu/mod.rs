@@ -217,7 +217,7 @@ impl Code {
         let inputs = Shared(inputs);
 
         let mut result = try_each(pool, [chunks.count, phases], |chunk| {
-            let mut arrays = PerArray::from_slice(inputs.get().arrays);
+            let mut arrays = PerArray::from(inputs.get().arrays);
             if let Some(copies) = copies(chunk) {
                 // SAFETY: these `stride` bytes of the buffer belong to this chunk alone.
                 unsafe { copies.write_bytes(0, stride) };

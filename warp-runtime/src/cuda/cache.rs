@@ -37,7 +37,9 @@ fn write(folder: &Path, name: &str, image: &[u8]) -> std::io::Result<()> {
 /// The machine code of `source`. The error is the compiler's log.
 pub fn compiled(nvrtc: &Nvrtc, source: &str, architecture: u32) -> Result<Vec<u8>, String> {
     let key = [&nvrtc.identity, &Nvrtc::options(architecture).join(" "), source].join("\0");
-    let (folder, name) = (folder(), format!("{:x}.cubin", Sha256::digest(key)));
+    let digits: String = Sha256::digest(key).iter().map(|byte| format!("{byte:02x}")).collect();
+    let name = format!("{digits}.cubin");
+    let folder = folder();
     if let Some(image) = folder.as_ref().and_then(|folder| read(folder, &name)) {
         return Ok(image);
     }

@@ -181,7 +181,7 @@ impl Prepared {
         let (origin, plan) = (Origin { kernel: self.loaded.number, ..origin }, &self.plan);
         let words =
             self.spilled.as_ref().map_or(&plan.words[..], |it| std::slice::from_ref(&it.address));
-        let mut arguments = SmallVec::<[*mut c_void; 32]>::new();
+        let mut arguments = SmallVec::<*mut c_void, 32>::new();
         arguments.push((&raw const origin).cast_mut().cast());
         arguments.extend(words.iter().map(|word| std::ptr::from_ref(word).cast_mut().cast()));
         let (grid, block) = ((plan.blocks, 1, 1), (plan.block_threads, 1, 1));

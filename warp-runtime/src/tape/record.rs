@@ -233,7 +233,7 @@ impl Recording {
             .filter(|d| d.gradients.iter().any(|(array, _)| is_written(array.as_u32() as usize)));
         let derived_at = args.derived_at(kernel);
 
-        let mut after = PerArray::from_elem(None, before.len());
+        let mut after = smallvec::from_elem::<_, 16>(None, before.len());
         let result = match derivative {
             Some(derivative) => {
                 let action = || Action::Launch {

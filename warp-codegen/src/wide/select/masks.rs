@@ -17,7 +17,7 @@ impl Selector<'_> {
 
     fn mask_op(&mut self, code: Code, masks: &[Src], immediate: Option<i64>) -> Src {
         let masks = masks.iter().map(|&mask| self.used(mask, View::Full));
-        let args: smallvec::SmallVec<[_; 2]> = masks.chain(immediate.map(Arg::Imm)).collect();
+        let args: smallvec::SmallVec<_, 2> = masks.chain(immediate.map(Arg::Imm)).collect();
         Src::Reg(self.code.define(code, MASK, View::Full, &args))
     }
 

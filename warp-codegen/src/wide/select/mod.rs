@@ -36,7 +36,7 @@ enum Src {
 }
 
 /// First lane first.
-type Parts = SmallVec<[Src; 2]>;
+type Parts = SmallVec<Src, 2>;
 
 #[derive(Clone, Copy)]
 enum Int {

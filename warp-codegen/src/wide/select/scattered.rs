@@ -170,7 +170,7 @@ impl Selector<'_> {
             })
         };
         match count {
-            1 => Parts::from_elem(self.joined(ROW, places), 1),
+            1 => smallvec::from_elem(self.joined(ROW, places), 1),
             2 => {
                 let [a, b] =
                     [&places[..2], &places[2..]].map(|places| self.joined(2 * ROW, places));

@@ -39,8 +39,8 @@ impl Selector<'_> {
 
     /// A vector of the words that `pick` chooses, one at least.
     pub(super) fn permute(&mut self, pick: impl Fn(usize) -> Pick) -> Src {
-        let picks: SmallVec<[Pick; 16]> = (0..self.isa.words()).map(pick).collect();
-        let mut sources = SmallVec::<[Src; 4]>::new();
+        let picks: SmallVec<Pick, 16> = (0..self.isa.words()).map(pick).collect();
+        let mut sources = SmallVec::<Src, 4>::new();
         for &(source, _) in picks.iter().flatten() {
             if !sources.contains(&source) {
                 sources.push(source);
@@ -115,7 +115,7 @@ impl Selector<'_> {
     }
 
     /// Transposes lanes of `ty` within each 16-byte block: 4 rows of 32 bits, or 2 of 64.
-    pub(super) fn transposed(&mut self, ty: Scalar, rows: &[Src]) -> SmallVec<[Src; 4]> {
+    pub(super) fn transposed(&mut self, ty: Scalar, rows: &[Src]) -> SmallVec<Src, 4> {
         let mut zip =
             |ty, a, b| [opcodes::ZIP_LOW, opcodes::ZIP_HIGH].map(|op| self.binary(op.of(ty), a, b));
         let &[a, b, c, d] = rows else { return zip(ty, rows[0], rows[1]).into_iter().collect() };

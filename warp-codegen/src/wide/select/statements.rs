@@ -145,7 +145,7 @@ impl<'a> Selector<'a> {
             return self.job(Task::Evaluate(prim), &operands, Some(ty)).expect("it has a result");
         }
         if !(ty.varying || ty.scalar.is_float() || last.is_float()) {
-            let ints: SmallVec<[_; 3]> = args.iter().map(|&arg| self.int(arg)).collect();
+            let ints: SmallVec<_, 3> = args.iter().map(|&arg| self.int(arg)).collect();
             return Held::Int(Int::Reg(self.int_prim(prim, last, &ints)));
         }
         let is_long_mask = |&arg: &Reg| matches!(self.held(arg), Held::LongMask(_));
@@ -163,7 +163,7 @@ impl<'a> Selector<'a> {
     fn varying_prim(&mut self, result: Reg, prim: Prim, args: &[Reg]) -> Parts {
         let (ty, last) =
             (self.scalar_of(args[args.len() - 1]), self.constant_of(args[args.len() - 1]));
-        let mut operands: SmallVec<[Parts; 3]> =
+        let mut operands: SmallVec<Parts, 3> =
             args.iter().map(|&arg| self.shared_parts(arg)).collect();
         if prim == Prim::Select {
             operands[0] = self.mask_for(args[0], ty);

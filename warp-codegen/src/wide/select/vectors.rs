@@ -70,7 +70,7 @@ impl Selector<'_> {
     }
 
     pub(super) fn repeated(&self, ty: Scalar, part: Src) -> Parts {
-        Parts::from_elem(part, self.part_count(ty))
+        smallvec::from_elem(part, self.part_count(ty))
     }
 
     pub(super) fn map(
@@ -87,9 +87,8 @@ impl Selector<'_> {
         operands: &[Parts],
         mut combine: impl FnMut(&mut Self, &[Src]) -> Src,
     ) -> Parts {
-        let part = |k: usize| {
-            operands.iter().map(|parts| parts[k]).collect::<smallvec::SmallVec<[_; 3]>>()
-        };
+        let part =
+            |k: usize| operands.iter().map(|parts| parts[k]).collect::<smallvec::SmallVec<_, 3>>();
         let mut results = Parts::new();
         for k in 0..operands[0].len() {
             // Uniform floats have equal parts.
