@@ -5,13 +5,14 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use wp_native::scratch::{Scratch, journal_push, journal_read};
 
-use crate::FaultReport;
 use crate::analysis::{Accesses, Suspects, Touches};
 use crate::cpu::{Inputs, Stop};
 use crate::ir::{
     Address, ArrayId, Block, Const, Def, Fault, Function, Inst, Loop, Op, Order, Prim, Scalar,
     Site, Slot, Storage, Update, Value,
 };
+use crate::stack::is_deep;
+use crate::{DEEP_STACK_BYTES, FaultReport, with_stack};
 
 /// A value, and if it is a NaN that this thread made, the place and the operation.
 #[derive(Clone, Copy)]
@@ -49,6 +50,19 @@ fn apply(prim: Prim, args: &[Datum], site: Site) -> Datum {
 ///
 /// As for [`CpuKernel::run`](crate::cpu::CpuKernel::run).
 pub unsafe fn interpret(function: &Function, inputs: Inputs) -> Result<(), Box<Stop>> {
+    // SAFETY: the caller vouches for the inputs.
+    let run = || unsafe { run_threads(function, inputs) };
+    if !is_deep(function) {
+        return run();
+    }
+    // SAFETY: the inputs are plain memory, which any thread may use.
+    unsafe { with_stack(DEEP_STACK_BYTES, run) }.map_err(|_| Stop::OutOfMemory)?
+}
+
+/// # Safety
+///
+/// As for [`interpret`].
+unsafe fn run_threads(function: &Function, inputs: Inputs) -> Result<(), Box<Stop>> {
     let grid = &inputs.params[..function.signature.rank];
     let mut machine = Machine {
         function,

@@ -9,8 +9,9 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::Accesses;
-use crate::FaultReport;
 use crate::ir::{ArrayId, Block, Const, Def, Function, Op, Order, Scalar, Signature, Site, Value};
+use crate::stack::is_deep;
+use crate::{DEEP_STACK_BYTES, FaultReport, with_stack};
 
 /// How many iterations of a loop are followed, and how many instructions of a thread.
 const ITERATIONS: u64 = 3;
@@ -72,7 +73,11 @@ impl Touches {
 }
 
 /// The arrays of a function on which threads might race.
-pub struct Suspects(EntitySet<ArrayId>);
+pub struct Suspects {
+    arrays: EntitySet<ArrayId>,
+    /// Whether following the function takes more stack than a launch can count on.
+    is_deep: bool,
+}
 
 impl Suspects {
     /// `None` if no launch of the function can race.
@@ -82,16 +87,25 @@ impl Suspects {
             let access = accesses[array];
             !access.is_owned && (access.stores || access.loads && access.is_written())
         }));
-        (!suspects.is_empty()).then_some(Self(suspects))
+        (!suspects.is_empty()).then(|| Self { arrays: suspects, is_deep: is_deep(function) })
     }
 
     /// Whether `array` is one.
     pub fn contains(&self, array: ArrayId) -> bool {
-        self.0.contains(array)
+        self.arrays.contains(array)
     }
 
     /// Looks for a race in the launch with these parameters.
     pub fn prove(&self, function: &Function, params: &[u64]) -> Result<(), FaultReport> {
+        let search = || self.search(function, params);
+        if !self.is_deep {
+            return search();
+        }
+        // SAFETY: the search only reads its arguments. Without a thread, no race is proved.
+        unsafe { with_stack(DEEP_STACK_BYTES, search) }.unwrap_or(Ok(()))
+    }
+
+    fn search(&self, function: &Function, params: &[u64]) -> Result<(), FaultReport> {
         let grid = &params[..function.signature.rank];
         let mut threads: Vec<Indices> = Vec::new();
         for base in

@@ -9,6 +9,9 @@ use crate::ir::{Block, Function, Op, Values};
 
 /// What a loop is taken to run when its limit comes from memory, or it has none.
 const GUESSED_TRIPS: u64 = 64;
+/// Loops that nest deeper count as just very costly, since the estimate recurses on the stack of
+/// the thread that launches.
+const DEEPEST: usize = 32;
 const MEMORY_COST: u64 = 2;
 /// The cost of an access that takes each lane apart.
 const SCATTERED_COST: u64 = 16;
@@ -16,6 +19,8 @@ const SCATTERED_COST: u64 = 16;
 /// The cost of a block, in additions.
 pub struct WorkModel {
     straight: u64,
+    /// How many levels of loops there are.
+    depth: usize,
     loops: Vec<(Option<Formula>, WorkModel)>,
 }
 
@@ -28,7 +33,7 @@ impl WorkModel {
 
     fn of_block(block: &Block, values: &Values, shapes: &LaneShapes, formulas: &Formulas) -> Self {
         let of_block = |inner| Self::of_block(inner, values, shapes, formulas);
-        let mut model = Self { straight: 1, loops: Vec::new() };
+        let mut model = Self { straight: 1, depth: 0, loops: Vec::new() };
         for inst in &block.insts {
             match &inst.op {
                 Op::Compute(value) => {
@@ -37,11 +42,17 @@ impl WorkModel {
                 Op::If(branch) => {
                     for inner in branch.branches.iter().map(of_block) {
                         model.straight += inner.straight;
+                        model.depth = model.depth.max(inner.depth);
                         model.loops.extend(inner.loops);
                     }
                 }
                 Op::Loop(repeat) => {
-                    model.loops.push((formulas.get(repeat.limit), of_block(&repeat.body)));
+                    let mut body = of_block(&repeat.body);
+                    if body.depth == DEEPEST {
+                        body = Self { straight: u32::MAX.into(), depth: 0, loops: Vec::new() };
+                    }
+                    model.depth = model.depth.max(body.depth + 1);
+                    model.loops.push((formulas.get(repeat.limit), body));
                 }
                 Op::Check { .. } => {}
                 op => {

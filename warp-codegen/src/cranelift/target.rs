@@ -12,9 +12,12 @@ use cranelift_module::{Module, default_libcall_names};
 use wp_native::scratch::Scratch;
 
 use super::statements::translate;
-use crate::Error;
 use crate::cpu::Call;
-use crate::simd::Program;
+use crate::simd::{Exit, Program};
+use crate::{Error, with_stack};
+
+/// Code whose frame is no larger runs on its caller's stack.
+const SMALL_FRAME_BYTES: usize = 32 << 10;
 
 /// A compiled [`Program`]. It returns the code of an [`Exit`](crate::simd::Exit).
 pub(super) type Entry = unsafe extern "C" fn(
@@ -89,7 +92,10 @@ impl Isa {
         // SAFETY: `translate` gives the function the signature of `Entry`, in the C convention.
         let entry =
             unsafe { std::mem::transmute::<*const u8, Entry>(module.0.get_finalized_function(id)) };
-        Ok(MachineCode { entry, _module: Mutex::new(module) })
+        let frame = context.compiled_code().and_then(|code| code.buffer.frame_layout());
+        let frame_bytes =
+            frame.ok_or("Cranelift gave no frame layout")?.frame_to_fp_offset as usize;
+        Ok(MachineCode { entry, frame_bytes, _module: Mutex::new(module) })
     }
 }
 
@@ -100,6 +106,8 @@ fn unsupported(cause: impl ToString) -> Error {
 /// Executable code, which is freed on drop.
 pub struct MachineCode {
     entry: Entry,
+    /// What the code takes of the native stack, where Cranelift spills registers.
+    frame_bytes: usize,
     /// The lock is never taken: it only lets threads share the code of a module that is not `Sync`.
     _module: Mutex<OwnedModule>,
 }
@@ -111,9 +119,34 @@ impl MachineCode {
     ///
     /// `call` is valid for the program that this was compiled from.
     #[inline]
-    pub unsafe fn run(&self, Call { params, arrays, scratch, row, start, end }: Call) -> usize {
+    pub unsafe fn run(&self, call: Call) -> usize {
+        // SAFETY: the caller vouches for the call.
+        unsafe {
+            match self.frame_bytes {
+                ..=SMALL_FRAME_BYTES => self.enter(call),
+                _ => self.enter_on_own_stack(call),
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Self::run`], and the stack has room for the frame.
+    #[inline]
+    unsafe fn enter(&self, Call { params, arrays, scratch, row, start, end }: Call) -> usize {
         // SAFETY: the code lives as long as `self`, and the caller vouches for the rest.
         unsafe { (self.entry)(params, arrays, scratch, row, start, end) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Self::run`].
+    #[cold]
+    unsafe fn enter_on_own_stack(&self, call: Call) -> usize {
+        // The rest is for helpers. A print makes a few copies of values that the frame holds.
+        let bytes = 4 * self.frame_bytes + (2 << 20);
+        // SAFETY: the caller vouches for the call, which is plain memory that any thread may use.
+        unsafe { with_stack(bytes, || self.enter(call)) }.unwrap_or(Exit::OutOfMemory.code())
     }
 }
 
