@@ -2,34 +2,34 @@ use wp::prelude::*;
 
 #[wp::kernel]
 fn open_range(y: &mut Array<f32>) {
-    for k in 0.. {
+    for k in 0.. { //~ kernels do not support a range without both ends
         y[k] = 0.0;
     }
 }
 
 #[wp::kernel]
-fn returns(x: &Array<f32>) -> f32 {
+fn returns(x: &Array<f32>) -> f32 { //~ a kernel returns nothing
     x[0]
 }
 
 #[wp::func]
 fn allocates() -> f32 {
-    vec![1.0][0]
+    vec![1.0][0] //~ kernels do not support `vec!`
 }
 
 #[wp::func]
 fn spells() -> usize {
-    "text".len()
+    "text".len() //~ kernels do not support text outside a message
 }
 
 #[wp::func]
-fn hides() -> impl Copy {
+fn hides() -> impl Copy { //~ kernels do not support `impl Trait` as a result
     1.0
 }
 
 #[wp::func]
 impl Unit {
-    fn tail([_, rest @ ..]: [f32; 3]) -> [f32; 2] {
+    fn tail([_, rest @ ..]: [f32; 3]) -> [f32; 2] { //~ kernels do not support this pattern
         rest
     }
 }
