@@ -3,7 +3,8 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use wp_codegen::frontend::{Define, Type};
-use wp_runtime::{Arguments, Inspection, Kernel, KernelCache, Result, Shape};
+use wp_codegen::{DEEP_STACK_BYTES, with_stack};
+use wp_runtime::{Arguments, Error, Inspection, Kernel, KernelCache, Result, Shape};
 
 use crate::Argument;
 
@@ -19,8 +20,12 @@ pub struct Launch<A> {
 }
 
 /// What a `#[kernel]` function does.
+///
+/// # Safety
+///
+/// `define` gives the body of `native`, whose parameters are `args`.
 #[inline]
-pub fn bind<A: Argument>(
+pub unsafe fn bind<A: Argument>(
     cache: &'static KernelCache,
     args: A,
     native: fn(A),
@@ -77,10 +82,22 @@ pub fn launch<A: Argument>(grid: impl Into<Shape>, mut kernel: Launch<A>) -> Res
         return result;
     }
     drop(args);
+    result.and(run_natively(&grid, &mut kernel))
+}
+
+/// Runs rustc's build of each thread, for the debug device. It keeps local arrays on the stack.
+#[cold]
+fn run_natively<A: Argument>(grid: &Shape, kernel: &mut Launch<A>) -> Result<()> {
     // SAFETY: the arguments need no drop, and the original is not used while a thread has its copy.
-    // A kernel that has compiled can store no borrow, so the copy ends with the thread.
+    // A kernel that has compiled stores no borrow and runs no `Drop`, so the copy ends with the thread.
     let mut thread = || (kernel.native)(unsafe { std::ptr::read(&raw const kernel.args) });
-    let outcome =
-        catch_unwind(AssertUnwindSafe(|| wp_runtime::debug::run_threads(&grid, &mut thread)));
-    result.and(outcome.map_err(wp_runtime::debug::panicked))
+    run_on_deep_stack(grid, &mut thread)
+}
+
+fn run_on_deep_stack(grid: &Shape, thread: &mut dyn FnMut()) -> Result<()> {
+    let run = || catch_unwind(AssertUnwindSafe(|| wp_runtime::debug::run_threads(grid, thread)));
+    // SAFETY: a kernel's arguments are numbers, arrays and functions, which any thread may use.
+    unsafe { with_stack(DEEP_STACK_BYTES, run) }
+        .map_err(|cause| Error::Device(format!("cannot start the debug device's thread: {cause}")))?
+        .map_err(wp_runtime::debug::panicked)
 }

@@ -63,7 +63,7 @@ pub mod prelude {
 /// What the macros' output refers to.
 #[doc(hidden)]
 pub mod __private {
-    pub use wp_codegen::frontend::{Body, Intrinsic, Names, RecordKind, Type, Witness};
+    pub use wp_codegen::frontend::{Body, Declaration, Field, Names, RecordKind, Type, Visibility};
     pub use wp_runtime::{Arguments, KernelCache};
 
     pub use crate::launch::bind;
@@ -71,6 +71,15 @@ pub mod __private {
     pub use crate::state::StateArrays;
     pub use crate::value::{Named, record};
     pub use crate::witness::*;
+
+    /// What the macros that kernels have must mean.
+    pub mod macros {
+        pub use ::std::{
+            assert, assert_eq, assert_ne, dbg, matches, panic, print, println, todo, unimplemented,
+            unreachable,
+        };
+        pub use {::core, ::std};
+    }
 
     /// The twins of `std`'s functions.
     pub mod standard {

@@ -4,11 +4,11 @@
 //! code needs these as bounds, where [`Scalar`](crate::Scalar) or [`Float`](crate::Float) will not
 //! do: `T: wp::ops::Add<Output = T>`.
 
-use wp_codegen::frontend::{Body, Intrinsic, Witness};
+use wp_codegen::frontend::{Body, Intrinsic};
 use wp_codegen::ir::{Prim, Scalar};
 
 use self::dispatch::{IllTyped, Operand, Operands};
-use crate::witness::{Call, Thunk};
+use crate::witness::{Call, Thunk, Vouches, Witness};
 use crate::{bf16, f16};
 
 /// How the macros reach an operator from the types of its operands.
@@ -66,11 +66,15 @@ macro_rules! operator {
         $dispatch:ty, $receiver:ty => $output:ty
     ) => {
         #[doc = concat!("[`std::ops::", stringify!($name), "`], callable from kernels.")]
+        ///
+        /// # Safety
+        ///
+        /// The hidden items do what the operator does. `#[wp::func]` sees to that.
         #[diagnostic::on_unimplemented(
             message = "this operator on `{Self}` is not available in kernels",
             note = "put `#[wp::func]` on the operator's impl"
         )]
-        pub trait $name$(<$rhs = Self>)?: std::ops::$name$(<$rhs>)? + Sized {
+        pub unsafe trait $name$(<$rhs = Self>)?: std::ops::$name$(<$rhs>)? + Sized {
             #[doc(hidden)]
             fn __wp_body() -> Body;
 
@@ -100,7 +104,7 @@ macro_rules! operator {
             where
                 L: $name$(<$rhs>)?,
             {
-                Witness::Callee(<L as $name$(<$rhs>)?>::__wp_body)
+                Witness::callee(<L as $name$(<$rhs>)?>::__wp_body)
             }
         }
     };
@@ -173,7 +177,8 @@ macro_rules! primitive {
         primitive!(@assign $prim: $name $assign for $left, &$right);
     };
     (@value $prim:ident: $name:ident for $output:ty, $left:ty, $right:ty $(, $wrapping:ident $plain:ty as $count:ty)?) => {
-        impl $name<$right> for $left {
+        // SAFETY: the primitive is this operator.
+        unsafe impl $name<$right> for $left {
             primitive!(@body $prim);
             $(
                 #[inline(always)]
@@ -184,7 +189,8 @@ macro_rules! primitive {
         }
     };
     (@assign $prim:ident: $name:ident $assign:ident for $left:ty, $right:ty) => {
-        impl $assign<$right> for $left {
+        // SAFETY: the primitive is this operator.
+        unsafe impl $assign<$right> for $left {
             primitive!(@body $prim);
 
             #[inline(always)]
@@ -205,7 +211,8 @@ macro_rules! bitwise {
         primitive!(And: BitAnd BitAndAssign for $ty, $ty);
         primitive!(Or: BitOr BitOrAssign for $ty, $ty);
         primitive!(Xor: BitXor BitXorAssign for $ty, $ty);
-        impl Not for $ty {
+        // SAFETY: the primitive is this operator.
+        unsafe impl Not for $ty {
             primitive!(@body Not);
         }
     )*};
@@ -232,7 +239,8 @@ macro_rules! integers {
 
 macro_rules! negation {
     ($($ty:ty: $negate:path,)*) => {$(
-        impl Neg for $ty {
+        // SAFETY: the primitive is this operator.
+        unsafe impl Neg for $ty {
             primitive!(@body Neg);
 
             #[inline(always)]
@@ -272,7 +280,8 @@ macro_rules! halves {
         halves!(@one $half $name: $assign<$ty> for $ty, $assign<&$ty> for $ty);
     )*};
     (@one $half:ident $prim:ident: $($name:ident<$right:ty> for $left:ty),*) => {$(
-        impl $name<$right> for $left {
+        // SAFETY: `half` computes in `f32`, and rounds the result.
+        unsafe impl $name<$right> for $left {
             fn __wp_body() -> Body {
                 Body::Intrinsic(Intrinsic::Rounded(Prim::$prim, Scalar::$half))
             }
@@ -283,17 +292,25 @@ macro_rules! halves {
 halves!(f16: F16, bf16: BF16);
 
 /// An iterator that a kernel's `for` can run over. `#[wp::func]` on its impl implements this.
-pub trait Iterator: std::iter::Iterator {
+///
+/// # Safety
+///
+/// The hidden items do what `next` does.
+pub unsafe trait Iterator: std::iter::Iterator {
     #[doc(hidden)]
     fn __wp_body() -> Body;
 
     #[doc(hidden)]
     fn __wp_func_next(&mut self) -> Call<Option<Self::Item>, impl Thunk> {
-        Call::new(Self::__wp_body)
+        struct Impl;
+        // SAFETY: the impl of this trait vouches for its body.
+        unsafe impl Vouches for Impl {}
+        Call::new(Impl, Self::__wp_body)
     }
 }
 
-impl<I: Iterator> Iterator for &mut I {
+// SAFETY: `std` passes `next` on to `I`.
+unsafe impl<I: Iterator> Iterator for &mut I {
     fn __wp_body() -> Body {
         I::__wp_body()
     }

@@ -53,11 +53,15 @@ pub unsafe trait Argument {
 pub unsafe trait Value: Argument + Copy + Send + Sync + 'static {}
 
 /// A struct or an enum that kernels can make.
+///
+/// # Safety
+///
+/// The names are those of the type's own fields and variants, in order.
 #[diagnostic::on_unimplemented(
     message = "kernels cannot make a `{Self}`",
     note = "give it `#[derive(wp::Value)]`"
 )]
-pub trait Named {
+pub unsafe trait Named {
     /// Its fields or variants.
     const NAMES: &'static Names;
 }
@@ -155,7 +159,8 @@ tuples! {
     (0 A, 1 B, 2 C, 3 D, 4 E, 5 F, 6 G) (0 A, 1 B, 2 C, 3 D, 4 E, 5 F, 6 G, 7 H)
 }
 
-impl<T> Named for Option<T> {
+// SAFETY: those are its variants.
+unsafe impl<T> Named for Option<T> {
     const NAMES: &'static Names = &OPTION;
 }
 
@@ -238,8 +243,7 @@ unsafe impl<T: Argument> Argument for &mut T {
 /// A function as the argument of a kernel. [`function!`](crate::function) makes one.
 #[derive(Clone, Copy)]
 pub struct Function<F> {
-    #[doc(hidden)]
-    pub native: F,
+    pub(crate) native: F,
     pub(crate) define: Define,
 }
 

@@ -6,8 +6,18 @@ use wp_codegen::ir::{Prim, Update};
 use crate::scalar::Integer;
 use crate::{Array, ArrayIndex, Float, Matrix, Quaternion, Scalar, Value, Vector, func, ops};
 
+mod sealed {
+    use crate::{Matrix, Quaternion, Scalar, Vector};
+
+    pub trait Sealed {}
+    impl<T: Scalar> Sealed for T {}
+    impl<T, const N: usize> Sealed for Vector<T, N> {}
+    impl<T, const R: usize, const C: usize> Sealed for Matrix<T, R, C> {}
+    impl<T> Sealed for Quaternion<T> {}
+}
+
 /// A number, or a vector, matrix or quaternion of them. An atomic acts on each number on its own.
-pub trait Numbers: Value {
+pub trait Numbers: Value + sealed::Sealed {
     /// The type of the numbers.
     type Number: Scalar;
 

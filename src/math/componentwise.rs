@@ -4,12 +4,14 @@
 /// tuple struct of `[$item; $len]`, generic over `T` and the listed constants.
 macro_rules! componentwise {
     ($name:ident<T, $($size:ident),*> of [$item:ty; $len:ident]) => {
-        impl<T, $(const $size: usize),*> crate::value::Named for $name<T, $($size),*> {
+        // SAFETY: its one field is the list.
+        unsafe impl<T, $(const $size: usize),*> crate::value::Named for $name<T, $($size),*> {
             const NAMES: &'static crate::__private::Names = &crate::__private::Names {
                 name: stringify!($name),
                 kind: crate::__private::RecordKind::Components,
                 fields: &["0"],
                 variants: &[],
+                declaration: None,
             };
         }
 

@@ -35,4 +35,5 @@ mod springs;
 mod support;
 mod tape;
 mod transcendentals;
+mod trust;
 mod vectors;

@@ -11,7 +11,7 @@
 //! too. An operator's body goes into an impl of the trait of the same name in `wp::ops`.
 
 use proc_macro2::{Span, TokenStream};
-use quote::{format_ident, quote};
+use quote::{format_ident, quote, quote_spanned};
 use syn::{
     Attribute, Block, Error, Expr, FnArg, Ident, ImplItem, Item, ItemFn, ItemImpl, ItemTrait, Path,
     Receiver, ReceiverKind, Result, ReturnType, Signature, TraitItem, Type, parse_quote,
@@ -91,7 +91,8 @@ fn twin_attributes(attributes: &[Attribute]) -> TokenStream {
 
 /// The body of a function as data, unless it has none. `block` becomes its native form.
 ///
-/// Within `wp` itself, `#[intrinsic(..)]` names an operation of the compiler as the body.
+/// `#[intrinsic(..)]` names an operation of the compiler as the body. Nothing checks that it is the
+/// right one, so it expands to a call that only `wp` itself can make.
 fn definition(
     attributes: &mut Vec<Attribute>,
     signature: &Signature,
@@ -101,13 +102,28 @@ fn definition(
     if let Some(position) =
         attributes.iter().position(|attribute| attribute.path().is_ident("intrinsic"))
     {
-        let intrinsic: Expr = attributes.remove(position).parse_args()?;
-        return Ok(Some(quote!(::wp::__private::Body::Intrinsic(#intrinsic))));
+        let attribute = attributes.remove(position);
+        let intrinsic: Expr = attribute.parse_args()?;
+        return Ok(Some(
+            quote_spanned!(attribute.pound_token.span=> ::wp::__private::intrinsic(#intrinsic)),
+        ));
     }
     let Some(block) = block else { return Ok(None) };
     let definition = body::definition(&body::with_named_generics(signature), block, derivative)?;
     body::make_native(signature, block);
     Ok(Some(definition))
+}
+
+/// The body of a twin. The type that vouches for it is hidden by the twin's `impl Thunk`, so safe
+/// code cannot pair it with another closure.
+fn twin_body(definition: TokenStream) -> TokenStream {
+    quote!({
+        ::wp::__private::Call::new(
+            // SAFETY: the closure captures nothing, and is made from the function's own body.
+            { struct Macro; unsafe impl ::wp::__private::Vouches for Macro {} Macro },
+            || { #definition },
+        )
+    })
 }
 
 /// The twin of a method, perhaps one of the trait `owner`. Without a body, it is a declaration.
@@ -125,8 +141,7 @@ fn method_twin(
             return ::wp::__private::Body::Unmarked(path);
         })
     });
-    let body =
-        body.map_or(quote!(;), |body| quote!({ ::wp::__private::Call::new(|| { #hidden #body }) }));
+    let body = body.map_or(quote!(;), |body| twin_body(quote!(#hidden #body)));
     let (attributes, twin) =
         (twin_attributes(attributes), twin_signature(signature, twin_name(&signature.ident)));
     Ok(quote!(#attributes #visibility #twin #body))
@@ -141,6 +156,7 @@ fn free_function(mut function: ItemFn, derivative: Option<&Path>) -> Result<Toke
     }
     let body =
         definition(&mut function.attrs, &function.sig, Some(&mut function.block), derivative)?;
+    let body = twin_body(quote!(#body));
     let (name, visibility, attributes) =
         (&function.sig.ident, &function.vis, twin_attributes(&function.attrs));
     let mut twin = twin_signature(&function.sig, Ident::new("__wp_func", Span::call_site()));
@@ -157,7 +173,7 @@ fn free_function(mut function: ItemFn, derivative: Option<&Path>) -> Result<Toke
         #visibility enum #name {}
         #attributes
         impl #name {
-            #visibility #twin { ::wp::__private::Call::new(|| #body) }
+            #visibility #twin #body
         }
     })
 }
@@ -169,6 +185,13 @@ fn impl_block(mut block: ItemImpl) -> Result<TokenStream> {
     let operator = implemented.clone().filter(|segment| is_operator(segment.ident.to_string()));
     let (owner, mut added) = (block.trait_.as_ref().map(|(path, _)| quote!(#path)), Vec::new());
     for item in &mut block.items {
+        // A method that a macro adds has no twin, so kernels would call the trait's default.
+        if let (ImplItem::Macro(call), Some(_), None) = (&item, &owner, &operator) {
+            return Err(Error::new_spanned(
+                call,
+                "`#[wp::func]` cannot see what a macro adds to a trait's impl; write the items out",
+            ));
+        }
         let ImplItem::Fn(method) = item else { continue };
         let (attributes, visibility, code) =
             (&mut method.attrs, &method.vis, Some(&mut method.block));
@@ -177,8 +200,16 @@ fn impl_block(mut block: ItemImpl) -> Result<TokenStream> {
             Some(operator) if operator.ident == "Iterator" && method.sig.ident != "next" => {
                 continue;
             }
-            Some(_) => definition(attributes, &method.sig, code, None)?
-                .expect("a method of an impl has a body"),
+            Some(operator) => {
+                let body = definition(attributes, &method.sig, code, None)?;
+                // The operator is known by its name alone, so rustc confirms that it is `std`'s.
+                let module = if operator.ident == "Iterator" { quote!(iter) } else { quote!(ops) };
+                let name = &method.sig.ident;
+                let check = quote_spanned!(name.span()=>
+                    ::wp::__private::same_function(&<Self as #owner>::#name, &<Self as ::core::#module::#operator>::#name);
+                );
+                quote!(#check #body)
+            }
             None => {
                 method_twin(attributes, quote!(#visibility), owner.as_ref(), &method.sig, code)?
             }
@@ -191,7 +222,8 @@ fn impl_block(mut block: ItemImpl) -> Result<TokenStream> {
         return Ok(quote! {
             #block
             #attributes
-            impl #generics ::wp::ops::#operator for #ty #bounds {
+            // SAFETY: the body is made from that of the operator.
+            unsafe impl #generics ::wp::ops::#operator for #ty #bounds {
                 fn __wp_body() -> ::wp::__private::Body { #(#added)* }
             }
         });

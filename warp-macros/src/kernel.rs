@@ -3,7 +3,9 @@
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote};
 use syn::visit_mut::{self, VisitMut};
-use syn::{Error, FnArg, ItemFn, Lifetime, Pat, Result, ReturnType, Signature, Type, parse_quote};
+use syn::{
+    Error, FnArg, Ident, ItemFn, Lifetime, Pat, Result, ReturnType, Signature, Type, parse_quote,
+};
 
 use crate::body;
 
@@ -57,6 +59,7 @@ pub fn expand(mut kernel: ItemFn) -> TokenStream {
         NameLifetimes { name: Lifetime::new("'launch", Span::call_site()), is_used: false };
     let mut signature = kernel.sig.clone();
     let [mut values, mut types, mut patterns] = [(); 3].map(|()| quote!(()));
+    let mut unwrapped = TokenStream::new();
     for (position, input) in signature.inputs.iter_mut().enumerate().rev() {
         let FnArg::Typed(input) = input else { continue };
         let (mut pattern, ty) = (input.pat.to_token_stream(), &mut *input.ty);
@@ -65,10 +68,10 @@ pub fn expand(mut kernel: ItemFn) -> TokenStream {
             _ => format_ident!("argument{position}", span = Span::mixed_site()),
         };
         if is_function(ty, &kernel.sig) {
-            (*ty, pattern) = (
-                parse_quote!(::wp::Function<#ty>),
-                quote!(::wp::Function { native: #pattern, .. }),
-            );
+            let held = format_ident!("function{position}", span = Span::mixed_site());
+            unwrapped.extend(quote!(let #pattern = ::wp::__private::native(#held);));
+            *ty = parse_quote!(::wp::Function<#ty>);
+            pattern = quote!(#held);
         }
         lifetimes.visit_type_mut(ty);
         (values, types, patterns) =
@@ -82,20 +85,29 @@ pub fn expand(mut kernel: ItemFn) -> TokenStream {
 
     // After an error the function keeps its signature, so that its launches report nothing more.
     let (native, definition) = match parts(&kernel) {
-        Ok((native, definition)) => (quote!(|#patterns| -> () #native), definition),
+        Ok((mut native, definition)) => {
+            native.stmts.insert(0, syn::Stmt::Item(syn::Item::Verbatim(unwrapped)));
+            (quote!(|#patterns| -> () #native), definition)
+        }
         Err(error) => (quote!(|_| ()), error.into_compile_error()),
     };
     let (attributes, visibility) = (&kernel.attrs, &kernel.vis);
+    let [native_name, define] = ["native", "define"].map(|it| Ident::new(it, Span::mixed_site()));
     quote! {
         #(#attributes)*
         #[allow(clippy::too_many_arguments, clippy::type_complexity, clippy::elidable_lifetime_names)]
         #visibility #signature {
-            ::wp::__private::bind(
-                { static CACHE: ::wp::__private::KernelCache = ::wp::__private::KernelCache::new(); &CACHE },
-                #values,
-                #native,
-                || { #definition },
-            )
+            let #native_name: fn(#types) = #native;
+            let #define: fn() -> ::wp::__private::Body = || { #definition };
+            // SAFETY: both are made from one body, whose parameters are these arguments.
+            unsafe {
+                ::wp::__private::bind(
+                    { static CACHE: ::wp::__private::KernelCache = ::wp::__private::KernelCache::new(); &CACHE },
+                    #values,
+                    #native_name,
+                    #define,
+                )
+            }
         }
     }
 }
@@ -124,8 +136,31 @@ fn parts(kernel: &ItemFn) -> Result<(syn::Block, TokenStream)> {
 pub fn function(value: syn::Expr) -> Result<TokenStream> {
     let span = syn::spanned::Spanned::span(&value);
     let maker: ItemFn = syn::parse_quote_spanned!(span=> fn function() -> _ { #value });
-    let (definition, mut block) = (body::definition(&maker.sig, &maker.block, None)?, *maker.block);
+    let [result, native, define] =
+        ["result", "native", "define"].map(|it| Ident::new(it, Span::mixed_site()));
+    let mut block = (*maker.block).clone();
     body::make_native(&maker.sig, &mut block);
-    let native = &block.stmts[0];
-    Ok(quote!(::wp::__private::function(#native, || #definition)))
+    let value = &block.stmts[0];
+    // A literal in a closure's result may take its type from the kernel that calls the closure.
+    // Only the native closure meets that kernel, so it hands the type on to the shadow.
+    let (tie, definition) = match value {
+        syn::Stmt::Expr(syn::Expr::Closure(closure), _) => {
+            let arguments = closure.inputs.iter().map(|_| quote!(loop {}));
+            let call = quote!(#native(#(#arguments),*));
+            let tie = quote! {
+                let #result = ::core::marker::PhantomData;
+                #[allow(warnings, unreachable_code, clippy::all, clippy::pedantic)]
+                if false { let () = loop {}; ::wp::__private::tie(#result, #call); }
+            };
+            (tie, body::closure_definition(&maker.sig, &maker.block, result)?)
+        }
+        _ => (quote!(), body::definition(&maker.sig, &maker.block, None)?),
+    };
+    Ok(quote!({
+        let #native = #value;
+        #tie
+        let #define = move || #definition;
+        // SAFETY: both are made from one expression.
+        unsafe { ::wp::__private::function(#native, #define) }
+    }))
 }

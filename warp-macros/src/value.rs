@@ -7,7 +7,9 @@
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
 use syn::ext::IdentExt;
-use syn::{Data, DataEnum, DeriveInput, Error, Fields, Ident, Result, Type, parse_quote};
+use syn::{
+    Data, DataEnum, DeriveInput, Error, Fields, Ident, Result, Type, Visibility, parse_quote,
+};
 
 use crate::body::member_name;
 
@@ -65,8 +67,9 @@ pub fn expand(input: DeriveInput) -> Result<TokenStream> {
     });
     let Parts { names, fields, scalars, push, push_mut } = parts;
     Ok(quote! {
+        // SAFETY: these are the type's own fields and variants.
         #[automatically_derived]
-        #named {
+        unsafe #named {
             const NAMES: &'static ::wp::__private::Names = &#names;
         }
 
@@ -101,9 +104,40 @@ fn names(
     fields: &Fields,
     variants: &[TokenStream],
 ) -> TokenStream {
-    let (name, fields) =
-        (name.unraw().to_string(), fields.members().map(|member| member_name(&member)));
-    quote!(::wp::__private::Names { name: #name, kind: ::wp::__private::RecordKind::#kind, fields: &[#(#fields),*], variants: &[#(#variants),*] })
+    let name = name.unraw().to_string();
+    let members = fields.members().map(|member| member_name(&member));
+    let types = types(fields);
+    let visibilities = fields.iter().map(|field| visibility(&field.vis));
+    quote!(::wp::__private::Names {
+        name: #name,
+        kind: ::wp::__private::RecordKind::#kind,
+        fields: &[#(#members),*],
+        variants: &[#(#variants),*],
+        declaration: ::core::option::Option::Some(::wp::__private::Declaration {
+            type_name: ::core::any::type_name::<Self>,
+            module: ::core::module_path!(),
+            fields: &[#(::wp::__private::Field {
+                type_name: ::core::any::type_name::<#types>,
+                visibility: ::wp::__private::Visibility::#visibilities,
+            }),*],
+        }),
+    })
+}
+
+fn visibility(visibility: &Visibility) -> TokenStream {
+    let segments = match visibility {
+        Visibility::Public(_) => return quote!(Public),
+        Visibility::Restricted(restricted) => &restricted.path.segments,
+        _ => return quote!(Above(0)),
+    };
+    // The path names a module around the type, so each name leads one level back towards it.
+    let levels_up = segments.iter().fold(0, |levels, segment| match &segment.ident {
+        name if name == "self" => levels,
+        name if name == "super" => levels + 1,
+        _ => levels - 1,
+    });
+    let distance = isize::unsigned_abs(levels_up);
+    if levels_up < 0 { quote!(Depth(#distance)) } else { quote!(Above(#distance)) }
 }
 
 fn scalars(fields: &Fields) -> TokenStream {

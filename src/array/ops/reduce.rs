@@ -381,9 +381,15 @@ impl<T: Float> Array<T> {
     }
 }
 
+mod sealed {
+    pub trait Sealed {}
+    impl Sealed for bool {}
+    impl<T: crate::Scalar> Sealed for T {}
+}
+
 /// A `bool` or a number, which counts as true unless it is zero.
 #[func]
-pub trait Truth: Value {
+pub trait Truth: Value + sealed::Sealed {
     /// Whether it counts as true.
     fn is_true(self) -> bool;
 }

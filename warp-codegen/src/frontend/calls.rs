@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use super::elaborate::{Elaborator, Flow, Frame, Source};
 use super::parse::parse;
 use super::syntax::{Closure, Expr, Line, LocalId, Pattern, Receiver, WitnessId};
+use super::typing::MISTYPED;
 use super::value::{Place, Step, Val};
 use super::{Body, Define, Intrinsic, Witness};
 use crate::ir::{Prim, Value};
@@ -17,7 +18,6 @@ const MAX_CALL_DEPTH: usize = 128;
 pub enum Callee {
     Source(Rc<Source>),
     Intrinsic(Intrinsic),
-    Unmarked(&'static str),
 }
 
 /// What a function that is a value runs.
@@ -41,15 +41,29 @@ impl Code {
 }
 
 impl Callee {
-    pub fn new(define: Define) -> Self {
-        match define() {
+    /// The body, or the path of a function that hides it.
+    pub fn new(define: Define) -> Result<Self, &'static str> {
+        Ok(match define() {
             Body::Intrinsic(intrinsic) => Self::Intrinsic(intrinsic),
-            Body::Unmarked(path) => Self::Unmarked(path),
+            Body::Unmarked(path) => return Err(path),
             Body::Source(definition) => {
                 let (file, witnesses) = (definition.file, definition.witnesses);
                 Self::Source(Rc::new(Source { file, syntax: parse(definition.text), witnesses }))
             }
+        })
+    }
+}
+
+/// How a method takes its receiver. A `self` taken by value is a borrow in an impl for `&mut T`.
+fn receiver_of(method: &Source) -> Receiver {
+    match method.syntax.params.first() {
+        Some((_, Pattern::Typed(typing, _)))
+            if let Witness::TypeName(name) = method.witnesses[typing.witness]
+                && name.starts_with("&mut ") =>
+        {
+            Receiver::Mutable
         }
+        _ => method.syntax.receiver,
     }
 }
 
@@ -59,15 +73,14 @@ impl Elaborator {
             Witness::Callee(define) => {
                 self.callees.entry(define as usize).or_insert_with(|| Callee::new(define)).clone()
             }
-            Witness::Unmarked(path) => Callee::Unmarked(path),
-            _ => unreachable!("a call names a callee"),
+            Witness::Unmarked(path) => Err(path),
+            _ => return self.refuse(id),
         };
-        match callee {
-            Callee::Unmarked(path) => self.fail(format!(
+        callee.or_else(|path| {
+            self.fail(format!(
                 "`{path}` needs `#[wp::func]`, or another name than the function that it hides"
-            )),
-            _ => Ok(callee),
-        }
+            ))
+        })
     }
 
     pub fn call(
@@ -84,7 +97,7 @@ impl Elaborator {
             let place = self.place(&args[0])?;
             let place = self.followed(place);
             let receiver = match &callee {
-                Callee::Source(source) => source.syntax.receiver,
+                Callee::Source(source) => receiver_of(source),
                 Callee::Intrinsic(Intrinsic::BorrowMut) => Receiver::Mutable,
                 _ => Receiver::Shared,
             };
@@ -103,7 +116,6 @@ impl Elaborator {
         match callee {
             Callee::Source(source) => self.inline(&source, args),
             Callee::Intrinsic(intrinsic) => self.intrinsic(intrinsic, args),
-            Callee::Unmarked(_) => unreachable!("it was refused"),
         }
     }
 
@@ -187,16 +199,17 @@ impl Elaborator {
         }
         let derivative = self.callee(derivative)?;
         let tangent = self.call_with(derivative, inputs)?;
-        Ok(self.with_slopes(&result, &tangent))
+        self.with_slopes(&result, &tangent)
     }
 
-    pub fn with_slopes(&mut self, value: &Val, tangent: &Val) -> Val {
-        let [value, tangent] =
-            Val::unified(value, tangent, &mut self.build).expect("they have one type");
+    pub fn with_slopes(&mut self, value: &Val, tangent: &Val) -> Flow<Val> {
+        let Some([value, tangent]) = Val::unified(value, tangent, &mut self.build) else {
+            return self.fail(MISTYPED);
+        };
         let mut slopes = Vec::new();
         tangent.collect_scalars(&mut slopes);
         let mut slopes = slopes.into_iter();
-        value.map_scalars(&mut |x| self.with_slope(x, slopes.next().unwrap_or(x)))
+        Ok(value.map_scalars(&mut |x| self.with_slope(x, slopes.next().unwrap_or(x))))
     }
 
     fn with_slope(&mut self, value: Value, slope: Value) -> Value {

@@ -46,6 +46,17 @@ pub enum Witness {
     Text(&'static str),
     /// The same with values in it, or the text of a print.
     Format(Format),
+    /// The type of an expression, as [`std::any::type_name`] spells it.
+    TypeName(&'static str),
+    /// The path of the module that the function is in. If there is one, it is the last witness.
+    Module(&'static str),
+    /// Something that rustc accepts, but that a kernel would not do as Rust does.
+    Refused {
+        /// Where it is in the function's file.
+        line: u32,
+        /// What is wrong.
+        cause: String,
+    },
 }
 
 /// An operation that cannot be written in the kernel language.

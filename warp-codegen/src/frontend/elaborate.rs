@@ -7,16 +7,18 @@ use std::sync::Arc;
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
+use super::additions::Additions;
 use super::calls::Callee;
 use super::flow::{Guard, Target};
 use super::stored::{Memory, Variable};
 use super::syntax::{Expr, LabelId, Line, LocalId, Syntax, WitnessId};
+use super::typing::MISTYPED;
 use super::value::{Place, Root, Val};
-use super::{Define, Names, Type, Witness};
+use super::{Define, Names, RecordKind, Type, Witness};
 use crate::Error;
 use crate::ir::{
     ArrayId, Builder, Const, Fault, Form, Function, ParamDecl, Prim, Scalar, Signature, Site,
-    SiteData, Value,
+    SiteData, Value, verify,
 };
 
 /// The most operations that a kernel has once its calls are inlined and its loops unrolled.
@@ -86,12 +88,13 @@ pub(super) struct Elaborator {
     /// The arrays that the launch gives.
     pub arrays: SecondaryMap<ArrayId, Option<KernelArray>>,
     pub memory: Memory,
+    pub additions: Additions,
     pub cells: Vec<Cell>,
     pub frames: Vec<Frame>,
     pub guards: Vec<Guard>,
     /// The first cell of the outermost target that has been jumped to since this was last reset.
     pub outermost_jump: usize,
-    pub callees: FxHashMap<usize, Callee>,
+    pub callees: FxHashMap<usize, Result<Callee, &'static str>>,
     /// The large constants, by the address of their witness.
     constants: FxHashMap<usize, Val>,
     steps: usize,
@@ -100,15 +103,18 @@ pub(super) struct Elaborator {
 
 /// The IR of `kernel`. Its parameters are the extents of the grid, and then those of each argument.
 pub fn elaborate(kernel: Define, arguments: Arguments) -> Result<Function, Error> {
-    let Callee::Source(source) = Callee::new(kernel) else { panic!("a kernel has a body") };
+    let Ok(Callee::Source(source)) = Callee::new(kernel) else { panic!("a kernel has a body") };
     let Syntax { name, line, ref params, .. } = source.syntax;
-    let (mut memory, mut callees) = (Memory::default(), FxHashMap::default());
+    let mut memory = Memory::default();
+    let mut additions = Additions::default();
+    let mut callees = FxHashMap::default();
     loop {
         let signature = Signature::new(name, arguments.forms[0].rank(), source.file, line);
         let mut elaborator = Elaborator {
             build: Builder::new(Arc::new(signature)),
             arrays: SecondaryMap::new(),
             memory,
+            additions,
             cells: Vec::new(),
             frames: Vec::new(),
             guards: Vec::new(),
@@ -123,11 +129,28 @@ pub fn elaborate(kernel: Define, arguments: Arguments) -> Result<Function, Error
             |((name, _), ty): (&(&str, _), _)| elaborator.declare(name, ty, None, &mut rest);
         let args = params.iter().zip(arguments.types).map(declare).collect();
         match elaborator.inline(&source, args) {
-            Ok(_) | Err(Stop::Jumped) => return Ok(elaborator.build.finish()),
-            Err(Stop::Failed(error)) => return Err(error),
-            Err(Stop::Restart) => {
-                (memory, callees) = (elaborator.memory.restarted(), elaborator.callees)
+            Ok(_) | Err(Stop::Jumped) => {
+                let function = verified(elaborator.build.finish())?;
+                if !elaborator.additions.find_shared(&function) {
+                    return Ok(function);
+                }
             }
+            Err(Stop::Failed(error)) => return Err(error),
+            Err(Stop::Restart) => {}
+        }
+        memory = elaborator.memory.restarted();
+        additions = elaborator.additions.restarted();
+        callees = elaborator.callees;
+    }
+}
+
+/// The back ends trust the types in the IR, so a slip of the elaborator must stop here.
+fn verified(function: Function) -> Result<Function, Error> {
+    match verify(&function) {
+        Ok(()) => Ok(function),
+        Err(cause) => {
+            let cause = format!("it cannot be translated faithfully: {cause}");
+            Err(Error::at(&function.signature, Site::default(), cause))
         }
     }
 }
@@ -183,7 +206,7 @@ impl Elaborator {
             Type::Function => {
                 let maker =
                     Callee::new(*rest.functions.split_off_first().expect("each function is named"));
-                self.call_with(maker, Vec::new()).unwrap_or(Val::Unset)
+                maker.ok().and_then(|it| self.call_with(it, Vec::new()).ok()).unwrap_or(Val::Unset)
             }
         }
     }
@@ -201,6 +224,16 @@ impl Elaborator {
         &self.frames[self.frames.len() - 1].source.witnesses[id]
     }
 
+    /// The error for a witness that is not of the kind that the text needs.
+    pub fn refuse<T>(&mut self, id: WitnessId) -> Flow<T> {
+        let source = self.frame().source.clone();
+        let Witness::Refused { line, cause } = &source.witnesses[id] else {
+            return self.fail("the macros' output does not fit this compiler");
+        };
+        self.at(*line);
+        self.fail(cause)
+    }
+
     /// Makes `line` of the present function the site of what is built next.
     pub fn at(&mut self, line: Line) {
         let frame = self.frame();
@@ -214,19 +247,17 @@ impl Elaborator {
         self.cells.len() - 1
     }
 
-    pub fn constant(&mut self, id: WitnessId) -> Val {
+    pub fn constant(&mut self, id: WitnessId) -> Flow<Val> {
         const LARGE: usize = 16;
         let source = self.frame().source.clone();
-        let Witness::Const(ty, bits) = &source.witnesses[id] else {
-            unreachable!("it is a constant")
-        };
+        let Witness::Const(ty, bits) = &source.witnesses[id] else { return self.refuse(id) };
         let key = (bits.len() > LARGE).then(|| bits.as_ptr().addr());
         if let Some(known) = key.and_then(|key| self.constants.get(&key)) {
-            return known.clone();
+            return Ok(known.clone());
         }
         let value = self.constant_of(ty, &mut bits.iter().copied());
         self.constants.extend(key.map(|key| (key, value.clone())));
-        value
+        Ok(value)
     }
 
     fn constant_of(&mut self, ty: &Type, bits: &mut impl Iterator<Item = u64>) -> Val {
@@ -275,14 +306,19 @@ impl Elaborator {
         self.steps += 1;
         self.make_room(0)?;
         Ok(match expr {
-            Expr::Const(id) => self.constant(*id),
+            Expr::Const(id) => self.constant(*id)?,
             Expr::Local(_)
             | Expr::Ambiguous(_)
             | Expr::Field { .. }
             | Expr::Index { .. }
-            | Expr::Deref(_) => {
+            | Expr::Deref(..) => {
                 let place = self.place(expr)?;
                 self.read(&place)?
+            }
+            Expr::Typed(typing, inner) => {
+                let value = self.expr(inner)?;
+                self.check_type(*typing, &value)?;
+                value
             }
             Expr::Borrow(place) => {
                 let place = self.place(place)?;
@@ -309,7 +345,7 @@ impl Elaborator {
             Expr::Items(items) => Val::group(None, self.exprs(items)?),
             Expr::Repeat { item, len } => {
                 let Witness::Const(_, bits) = self.witness(*len) else {
-                    unreachable!("a length is a constant")
+                    return self.refuse(*len);
                 };
                 let len = bits[0] as usize;
                 self.make_room(len)?;
@@ -323,8 +359,8 @@ impl Elaborator {
                     return self.fail("only numbers can be cast in kernels");
                 };
                 let value = self.expr(value)?;
-                let value = self.discriminant(&value).map_or_else(|| self.scalar_of(value), Ok)?;
-                Val::Scalar(if self.build.ty(value) == ty {
+                let value = self.discriminant(&value)?.map_or_else(|| self.scalar_of(value), Ok)?;
+                Val::Scalar(if self.build.ty(value) == ty.computed() {
                     value
                 } else {
                     self.build.cast(value, ty)
@@ -336,6 +372,9 @@ impl Elaborator {
             Expr::Compare { line, comparison, operands } => {
                 let (a, b) = (self.expr(&operands[0])?, self.expr(&operands[1])?);
                 self.at(*line);
+                if let [Expr::Typed(left, _), Expr::Typed(right, _)] = **operands {
+                    self.check_comparable([left, right], &a)?;
+                }
                 Val::Scalar(self.compare(*comparison, a, b)?)
             }
             Expr::Assign { line, operator, place, value } => {
@@ -373,10 +412,11 @@ impl Elaborator {
     ) -> Flow<()> {
         match (place, value) {
             (Expr::Discard, _) => Ok(()),
-            (Expr::Items(places), Val::Group(parts)) => places
+            (Expr::Items(places), Val::Group(parts)) if parts.names.is_none() => places
                 .iter()
                 .zip(&parts.items)
                 .try_for_each(|(place, part)| self.assign_to(line, operator, place, part.clone())),
+            (Expr::Items(_), _) => self.fail(MISTYPED),
             (_, value) => {
                 let place = self.place(place)?;
                 self.at(line);
@@ -386,15 +426,18 @@ impl Elaborator {
     }
 
     /// What `as` makes of an enum.
-    fn discriminant(&mut self, value: &Val) -> Option<Value> {
-        let Val::Group(group) = value else { return None };
+    fn discriminant(&mut self, value: &Val) -> Flow<Option<Value>> {
+        let Val::Group(group) = value else { return Ok(None) };
+        let (RecordKind::Tried(_), Some(variants)) = (group.kind(), group.variants()) else {
+            return self.fail("`as` in a kernel takes a number, or an enum that has only unit variants and no generics");
+        };
         let mut number = self.build.int(Scalar::I64, 0);
-        for (k, (_, discriminant)) in group.variants()?.iter().enumerate() {
+        for (k, (_, discriminant)) in variants.iter().enumerate() {
             let (is_variant, own) =
                 (self.is_variant(group, k), self.build.int(Scalar::I64, *discriminant));
             number = self.build.select(is_variant, own, number);
         }
-        Some(number)
+        Ok(Some(number))
     }
 
     /// `&place`.
@@ -429,7 +472,7 @@ impl Elaborator {
         fields: &[(&str, Expr)],
         base: Option<&Expr>,
     ) -> Flow<Val> {
-        let &Witness::Names(ty) = self.witness(ty) else { unreachable!("it is a type's names") };
+        let &Witness::Names(ty) = self.witness(ty) else { return self.refuse(ty) };
         let variant = ty.variants.iter().position(|(variant, _)| variant.name == name);
         if variant.is_none() && !ty.variants.is_empty() {
             return self.fail(format!(
@@ -440,12 +483,21 @@ impl Elaborator {
         let names = variant.map_or(ty, |k| &ty.variants[k].0);
         let given: Vec<_> = fields.iter().map(|(_, expr)| self.expr(expr)).collect::<Flow<_>>()?;
         let mut items = match base.map(|base| self.expr(base)).transpose()? {
-            Some(Val::Group(base)) => base.items.clone(),
-            _ => vec![Val::Unset; names.fields.len()],
+            Some(Val::Group(base)) if Names::agree(base.names, Some(names)) => base.items.clone(),
+            Some(_) => return self.fail(MISTYPED),
+            None => vec![Val::Unset; names.fields.len()],
         };
         for ((name, _), value) in fields.iter().zip(given) {
-            items[names.fields.iter().position(|field| field == name).expect("rustc found it")] =
-                value;
+            let Some(position) = names.fields.iter().position(|field| field == name) else {
+                return self.fail(format!("`{}` has no field `{name}`", names.name));
+            };
+            items[position] = value;
+        }
+        if base.is_none() && fields.len() != names.fields.len() {
+            return self.fail(format!(
+                "`{name}` does not construct a `{}`; a function needs a name in lower case, and a constant one in capitals",
+                ty.name
+            ));
         }
         Ok(match variant {
             Some(k) => self.variant(ty, k, items),

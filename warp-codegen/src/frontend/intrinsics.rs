@@ -3,6 +3,7 @@
 use super::elaborate::{Elaborator, Flow, Stop};
 use super::place::address;
 use super::syntax::Comparison;
+use super::typing::MISTYPED;
 use super::value::{Place, Val};
 use super::{Intrinsic, RecordKind};
 use crate::Error;
@@ -13,16 +14,16 @@ impl Elaborator {
         let result = match intrinsic {
             Intrinsic::Prim(prim) => {
                 let args = args.into_iter().map(|arg| self.scalar_of(arg)).collect::<Flow<_>>()?;
-                self.arithmetic(prim, args)
+                self.arithmetic(prim, args)?
             }
             Intrinsic::Rounded(prim, half) => {
                 let args = args.into_iter().map(|arg| self.scalar_of(arg)).collect::<Flow<_>>()?;
-                let exact = self.arithmetic(prim, args);
+                let exact = self.arithmetic(prim, args)?;
                 self.build.prim(Prim::RoundTo(half), &[exact])
             }
             Intrinsic::Identity | Intrinsic::BorrowMut => return Ok(args.remove(0)),
             Intrinsic::Detach => return Ok(self.detached(&args[0])),
-            Intrinsic::WithSlopes => return Ok(self.with_slopes(&args[0], &args[1])),
+            Intrinsic::WithSlopes => return self.with_slopes(&args[0], &args[1]),
             Intrinsic::Atomic(update) => return self.atomic(update, args),
             Intrinsic::FromFn(len) => {
                 self.make_room(len)?;
@@ -71,26 +72,27 @@ impl Elaborator {
 
     fn atomic(&mut self, update: Update, mut args: Vec<Val>) -> Flow<Val> {
         let Val::Array(array) = self.referent(args.remove(0))? else {
-            unreachable!("the receiver is an array")
+            return self.fail(MISTYPED);
         };
         let (indices, given) = (self.indices(args.remove(0))?, self.given(array).clone());
         if !given.is_writable {
             return self.fail("an atomic needs an array that the kernel borrows mutably");
         }
-        self.element(array, indices.clone())?;
+        let element = self.element(array, indices.clone())?;
+        args.iter().try_for_each(|operand| self.check_fit(&element, operand))?;
         let [mut expected, mut values] = [Vec::new(), Vec::new()];
         args[0].collect_scalars(&mut expected);
         args[args.len() - 1].collect_scalars(&mut values);
         let mut operands = values.into_iter().zip(expected);
         Ok(given.element.map(&mut |leaf| {
-            let (value, expected) = operands.next().expect("the types match");
+            let (value, expected) = operands.next().expect("the operands fit the element");
             Val::Scalar(self.build.atomic(update, address(array, &indices, leaf), value, expected))
         }))
     }
 
     pub fn dims(&mut self, array: Val) -> Flow<Vec<Value>> {
         let Val::Array(array) = self.referent(array)? else {
-            unreachable!("the receiver is an array")
+            return self.fail(MISTYPED);
         };
         let dims = self.build.signature.arrays[array].dims.clone();
         Ok(dims.into_iter().map(|dim| self.build.param(dim)).collect())
@@ -112,19 +114,26 @@ impl Elaborator {
         Ok(if rank == 1 { indices.remove(0) } else { Val::group(None, indices) })
     }
 
-    fn arithmetic(&mut self, prim: Prim, mut args: Args) -> Value {
+    fn arithmetic(&mut self, prim: Prim, mut args: Args) -> Flow<Value> {
         let ty = self.build.ty(args[0]);
+        if matches!(prim, Prim::Shl | Prim::Shr) {
+            args[1] = self.build.cast(args[1], ty);
+        }
+        if args.iter().any(|&arg| self.build.ty(arg) != ty) {
+            return self.fail(MISTYPED);
+        }
         match prim {
-            Prim::Rem if ty.is_float() => return self.build.prim(Prim::Math(MathFn::Mod), &args),
+            Prim::Rem if ty.is_float() => {
+                return Ok(self.build.prim(Prim::Math(MathFn::Mod), &args));
+            }
             Prim::Div | Prim::Rem if ty.is_int() => self.check_division(args[0], args[1]),
-            Prim::Shl | Prim::Shr => args[1] = self.build.cast(args[1], ty),
             Prim::CountOnes | Prim::LeadingZeros | Prim::TrailingZeros => {
                 let count = self.build.prim(prim, &args);
-                return self.build.cast(count, Scalar::U32);
+                return Ok(self.build.cast(count, Scalar::U32));
             }
             _ => {}
         }
-        self.build.prim(prim, &args)
+        Ok(self.build.prim(prim, &args))
     }
 
     fn check_division(&mut self, dividend: Value, divisor: Value) {
@@ -160,9 +169,11 @@ impl Elaborator {
             RecordKind::Plain | RecordKind::Components => true,
         };
         let (a, b) = match (self.referent(a)?, self.referent(b)?) {
-            (Val::Scalar(a), Val::Scalar(b)) => return Ok(self.compare_scalars(comparison, a, b)),
+            (Val::Scalar(a), Val::Scalar(b)) if self.build.ty(a) == self.build.ty(b) => {
+                return Ok(self.compare_scalars(comparison, a, b));
+            }
             (Val::Group(a), Val::Group(b))
-                if matches!(comparison, Comparison::Eq | Comparison::Ne) && is_plain(a.kind()) && is_plain(b.kind()) => (a, b),
+                if matches!(comparison, Comparison::Eq | Comparison::Ne) && a.is_like(&b) && is_plain(a.kind()) => (a, b),
             _ => return self.fail("kernels do not call a type's own `PartialEq` or `PartialOrd`; compare its fields, or if `==` is derived, give the type `#[wp(compares_fields)]`"),
         };
         let mut equal = self.build.bool(true);

@@ -17,7 +17,7 @@ impl Elaborator {
         }
         self.at(message.line);
         let Witness::Format(format) = self.witness(message.format) else {
-            unreachable!("it is a format")
+            return self.refuse(message.format);
         };
         let format = format.clone();
         let formats = &mut std::sync::Arc::make_mut(&mut self.build.signature).formats;
@@ -33,7 +33,7 @@ impl Elaborator {
                 self.build.check(never, Fault::Formatted(format), values)
             }
             (_, &Witness::Text(text)) => self.require(never, text),
-            _ => unreachable!("a message has a text"),
+            _ => return self.refuse(message.text),
         }
         Ok(Stop::Jumped)
     }

@@ -13,6 +13,7 @@
 //! trees of scalars, variables are cells that it merges where control flow joins, and short loops
 //! are unrolled. Start reading at `elaborate.rs`.
 
+mod additions;
 mod calls;
 mod definition;
 mod elaborate;
@@ -27,8 +28,9 @@ mod sequences;
 mod stored;
 mod syntax;
 mod types;
+mod typing;
 mod value;
 
 pub use definition::{Body, Define, Definition, Intrinsic, Witness};
 pub use elaborate::{Arguments, elaborate};
-pub use types::{Names, OPTION, Record, RecordKind, Type};
+pub use types::{Declaration, Field, Names, OPTION, Record, RecordKind, Type, Visibility};

@@ -6,6 +6,7 @@ use std::str::{FromStr, SplitWhitespace};
 
 use super::syntax::{
     Arm, Bound, Closure, Comparison, Expr, Loop, Message, Pattern, Receiver, Sequence, Syntax,
+    Typing,
 };
 
 pub fn parse(text: &'static str) -> Syntax {
@@ -57,8 +58,13 @@ impl Parser {
         Box::new([self.expr(), self.expr()])
     }
 
+    fn typing(&mut self) -> Typing {
+        Typing { line: self.parsed(), witness: self.parsed(), is_deep: self.parsed() }
+    }
+
     fn pattern(&mut self) -> Pattern {
         match self.word() {
+            "typed" => Pattern::Typed(self.typing(), Box::new(self.pattern())),
             "_" => Pattern::Ignore,
             "bind" => Pattern::Bind {
                 local: self.parsed(),
@@ -118,6 +124,7 @@ impl Parser {
             "skip" => Sequence::Skip(Box::new(self.sequence()), self.expr()),
             "take" => Sequence::Take(Box::new(self.sequence()), self.expr()),
             "copied" => Sequence::Copied(Box::new(self.sequence())),
+            "into_iter" => Sequence::IntoIter(Box::new(self.sequence())),
             "rev" => Sequence::Rev(Box::new(self.sequence())),
             "step_by" => Sequence::StepBy(Box::new(self.sequence()), self.expr()),
             "enumerate" => Sequence::Enumerate(Box::new(self.sequence())),
@@ -141,7 +148,8 @@ impl Parser {
             },
             "field" => Expr::Field { line: p.parsed(), base: p.boxed(), name: p.word() },
             "index" => Expr::Index { line: p.parsed(), base: p.boxed(), index: p.boxed() },
-            "deref" => Expr::Deref(p.boxed()),
+            "typed" => Expr::Typed(p.typing(), p.boxed()),
+            "deref" => Expr::Deref(p.typing(), p.boxed()),
             "borrow" => Expr::Borrow(p.boxed()),
             "function" => Expr::Function(p.parsed()),
             "closure" => Expr::Closure(

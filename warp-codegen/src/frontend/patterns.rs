@@ -5,9 +5,11 @@
 
 use std::rc::Rc;
 
+use super::OPTION;
 use super::elaborate::{Elaborator, Flow};
 use super::flow::{CHOSEN_BORROW, Target};
 use super::syntax::{Arm, Bound, Comparison, Expr, LocalId, Pattern};
+use super::typing::MISTYPED;
 use super::value::{Group, Place, Step, Val};
 use crate::ir::{Const, Prim, Scalar, Value};
 
@@ -26,6 +28,10 @@ impl Elaborator {
     pub fn bind(&mut self, pattern: &Pattern, value: Val) -> Flow<()> {
         match pattern {
             Pattern::Ignore => Ok(()),
+            Pattern::Typed(typing, inner) => {
+                self.check_type(*typing, &value)?;
+                self.bind(inner, value)
+            }
             Pattern::Bind { local, mutable, by_ref: false, inner }
                 if matches!(**inner, Pattern::Ignore) =>
             {
@@ -131,14 +137,14 @@ impl Elaborator {
 
     /// What is in an `Option`. If nothing is, jumps to `target`, with `None` or else with `()`.
     pub fn unwrap_or_jump(&mut self, option: Val, target: Target, with_none: bool) -> Flow<Val> {
-        let Val::Group(option) = option else { unreachable!("it is an enum") };
-        let Some(names) = option.names.filter(|names| names.name == "Option") else {
+        let Val::Group(option) = option else { return self.fail(MISTYPED) };
+        let Some(names) = option.names.filter(|&names| std::ptr::eq(names, &OPTION)) else {
             return self.fail("`?` in a kernel works only on an `Option`");
         };
         let carried = if with_none { self.variant(names, 0, Vec::new()) } else { Val::unit() };
         let is_some = self.is_variant(&option, 1);
         self.unless(is_some, |this| Err(this.jump(target, carried.clone())))?;
-        let Val::Group(some) = &option.items[2] else { unreachable!("it would have jumped") };
+        let Val::Group(some) = &option.items[2] else { return self.fail(MISTYPED) };
         Ok(some.items[0].clone())
     }
 
@@ -154,6 +160,10 @@ impl Elaborator {
         let always = self.build.bool(true);
         match pattern {
             Pattern::Ignore => Ok(always),
+            Pattern::Typed(typing, inner) => {
+                self.check_type(*typing, &self.shape_at(place).clone())?;
+                self.test(inner, place, by_ref, bindings)
+            }
             Pattern::Bind { local, mutable, by_ref: is_ref, inner } => {
                 let value = if by_ref || *is_ref {
                     Val::Ref(Rc::new(place.clone()))
@@ -175,6 +185,9 @@ impl Elaborator {
                 let Val::Group(group) = self.shape_at(&place).clone() else {
                     return self.fail(format!("`{name}` is not a variant; a constant in a pattern needs a name in capitals"));
                 };
+                if (*name == "_") != group.names.is_none() {
+                    return self.fail(MISTYPED);
+                }
                 if let Some(variants) = group.variants() {
                     let Some(k) = variants.iter().position(|(variant, _)| variant.name == *name)
                     else {
@@ -241,7 +254,7 @@ impl Elaborator {
         let text = match bound {
             Bound::Literal(text) => *text,
             Bound::Const(id) => {
-                let constant = self.constant(*id);
+                let constant = self.constant(*id)?;
                 return self.compare_fields(comparison, value, constant, true);
             }
         };
@@ -254,8 +267,8 @@ impl Elaborator {
             ty @ Scalar::F64 => text.parse().ok().map(|number| Const::float(ty, number)),
             ty => text.parse().ok().map(|number| Const::int(ty, number)),
         };
-        let literal =
-            Val::Scalar(self.build.constant(literal.expect("rustc has typed the literal")));
+        let Some(literal) = literal else { return self.fail(MISTYPED) };
+        let literal = Val::Scalar(self.build.constant(literal));
         self.compare(comparison, value, literal)
     }
 }

@@ -9,9 +9,12 @@ use super::calls::Callee;
 use super::elaborate::{Elaborator, Flow, KernelArray};
 use super::flow::CHOSEN_BORROW;
 use super::syntax::{Expr, WitnessId};
+use super::typing::MISTYPED;
 use super::value::{Place, Root, Step, Val};
 use super::{Intrinsic, Witness};
 use crate::ir::{Address, ArrayId, Builder, Fault, Prim, Value};
+
+const NOT_WRITABLE: &str = "a kernel can assign only to its variables, and to the elements of arrays that it borrows mutably";
 
 fn descend(value: &Val, path: impl IntoIterator<Item = usize>) -> &Val {
     path.into_iter().fold(value, |value, item| match value {
@@ -34,17 +37,24 @@ impl Elaborator {
             Expr::Local(local) => Ok(self.frame().locals[local].clone()),
             Expr::Ambiguous(id) => {
                 let &Witness::Local(local) = self.witness(*id) else {
-                    unreachable!("it is a variable")
+                    return self.refuse(*id);
                 };
                 self.place(&Expr::Local(local))
             }
-            Expr::Deref(inner) => {
+            Expr::Typed(typing, inner) => {
                 let place = self.place(inner)?;
-                Ok(self.borrowed(&place).unwrap_or(place))
+                self.check_type(*typing, &self.shape_at(&place).clone())?;
+                Ok(place)
+            }
+            Expr::Deref(typing, inner) => {
+                let operand = self.place(inner)?;
+                self.dereferenced(*typing, operand)
             }
             Expr::Field { line, base, name } => {
                 let base = self.place(base)?;
+                let base = self.followed(base);
                 self.at(*line);
+                self.check_visible(&base, name)?;
                 self.field(base, name)
             }
             Expr::Index { line, base, index } => {
@@ -155,7 +165,7 @@ impl Elaborator {
             Val::Group(group) if group.names.is_none() => group.clone(),
             _ => {
                 return self
-                    .fail("kernels do not call a type's own `Index`; use a `#[wp::func]` method");
+                    .fail("kernels do not call a type's own `Index` or `Deref`; use a `#[wp::func]` method");
             }
         };
         let Some(first) = list.items.first() else {
@@ -174,8 +184,30 @@ impl Elaborator {
                 Ok(base.then(Step::Item((index.bits() as usize).min(list.items.len() - 1))))
             }
             None if holds_borrows => self.fail(CHOSEN_BORROW),
-            None => Ok(self.prepared_for_index(base)?.then(Step::Computed(index))),
+            None => {
+                if first.has_enum() {
+                    self.widen_items(&base)?;
+                }
+                Ok(self.prepared_for_index(base)?.then(Step::Computed(index)))
+            }
         }
+    }
+
+    /// Gives every item of `list` the variants that any has, since the first one's shape stands for
+    /// that of an item with a run-time index.
+    fn widen_items(&mut self, list: &Place) -> Flow<()> {
+        let Root::Cell(cell) = list.root else { return Ok(()) };
+        for (_, path) in self.alternatives(list)? {
+            let Val::Group(group) = descend_mut(&mut self.cells[cell].value, &path) else {
+                continue;
+            };
+            let mut widen = |own: &Val, other: &Val| {
+                own.widened(other, &mut self.build).unwrap_or_else(|| own.clone())
+            };
+            let widest = group.items.iter().fold(group.items[0].clone(), |own, it| widen(&own, it));
+            Rc::make_mut(group).items.iter_mut().for_each(|item| *item = widen(item, &widest));
+        }
+        Ok(())
     }
 
     pub fn element(&mut self, array: ArrayId, indices: Vec<Value>) -> Flow<Place> {
@@ -203,7 +235,7 @@ impl Elaborator {
                 Step::Computed(index) => {
                     let Val::Group(list) = descend(self.root(&place.root), found[0].1.clone())
                     else {
-                        unreachable!("only lists are indexed")
+                        return self.fail(MISTYPED);
                     };
                     let len = list.items.len();
                     self.make_room(found.len() * len)?;
@@ -232,6 +264,7 @@ impl Elaborator {
         for (cond, path) in self.alternatives(place)? {
             let mut value = descend(self.root(&place.root), path).clone();
             if let Root::Element(array, indices) = &place.root {
+                self.additions.touch(*array);
                 value = value
                     .map(&mut |atom| Val::Scalar(self.build.load(address(*array, indices, atom))));
             }
@@ -249,12 +282,9 @@ impl Elaborator {
     /// `place = value`, or the compound assignment that `operator` names.
     pub fn assign(&mut self, operator: Option<WitnessId>, place: Place, value: Val) -> Flow<()> {
         let intrinsic = match operator.map(|operator| self.callee(operator)).transpose()? {
-            None => return self.write(&place, &value, Builder::store),
-            Some(Callee::Source(source)) => {
-                return self.inline(&source, vec![Val::Ref(Rc::new(place)), value]).map(drop);
-            }
+            None => return self.write(&place, &value),
+            Some(Callee::Source(source)) => return self.update(&source, place, value),
             Some(Callee::Intrinsic(intrinsic)) => intrinsic,
-            Some(Callee::Unmarked(_)) => unreachable!("it was refused"),
         };
         let (Intrinsic::Prim(prim) | Intrinsic::Rounded(prim, _)) = intrinsic else {
             unreachable!("an operator is a primitive")
@@ -264,50 +294,71 @@ impl Elaborator {
             if prim == Prim::Sub {
                 operand = self.build.prim(Prim::Neg, &[operand]);
             }
-            return self.write(&place, &Val::Scalar(operand), Builder::accumulate);
+            let operand = Val::Scalar(operand);
+            self.check_fit(&place, &operand)?;
+            return self.write_element(&place, &operand, Builder::accumulate);
         }
         let old = self.read(&place)?;
         let new = self.intrinsic(intrinsic, vec![old, Val::Scalar(operand)])?;
-        self.write(&place, &new, Builder::store)
+        self.write(&place, &new)
     }
 
-    /// Overwrites a variable, or applies `to_memory` to each leaf of an element.
-    fn write(
+    /// Fails unless `value` has the shape and the types of `place`, if that is in memory.
+    pub fn check_fit(&self, place: &Place, value: &Val) -> Flow<()> {
+        let array = match place.root {
+            Root::Cell(_) => return Ok(()),
+            Root::Element(array, _) => Some(array),
+            Root::Stored(_) => None,
+        };
+        if self.fits(value, self.shape_at(place), array) { Ok(()) } else { self.fail(MISTYPED) }
+    }
+
+    /// Overwrites a variable or an element.
+    fn write(&mut self, place: &Place, value: &Val) -> Flow<()> {
+        self.check_fit(place, value)?;
+        let cell = match place.root {
+            Root::Stored(_) => return self.write_stored(place, value),
+            Root::Element(array, _) => {
+                self.additions.touch(array);
+                return self.write_element(place, value, Builder::store);
+            }
+            Root::Cell(cell) if self.cells[cell].mutable => cell,
+            Root::Cell(_) => return self.fail(NOT_WRITABLE),
+        };
+        for (cond, path) in self.alternatives(place)? {
+            let old = descend_mut(&mut self.cells[cell].value, &path);
+            match Val::select(&mut self.build, cond, value, old) {
+                Some(new) => *old = new,
+                None => return self.fail(CHOSEN_BORROW),
+            }
+        }
+        Ok(())
+    }
+
+    /// Applies `to_memory` to each leaf of an element for which `value`, of its shape, is set.
+    pub fn write_element(
         &mut self,
         place: &Place,
         value: &Val,
         to_memory: fn(&mut Builder, Address, Value),
     ) -> Flow<()> {
-        if let Root::Stored(_) = place.root {
-            return self.write_stored(place, value);
-        }
+        let (array, indices) = match &place.root {
+            Root::Element(array, indices) if self.given(*array).is_writable => (*array, indices),
+            _ => return self.fail(NOT_WRITABLE),
+        };
+        let mut atoms = Vec::new();
+        value.visit(&mut |atom| atoms.push(atom.clone()));
         for (cond, path) in self.alternatives(place)? {
-            match &place.root {
-                Root::Cell(cell) if self.cells[*cell].mutable => {
-                    let old = descend_mut(&mut self.cells[*cell].value, &path);
-                    match Val::select(&mut self.build, cond, value, old) {
-                        Some(new) => *old = new,
-                        None => return self.fail(CHOSEN_BORROW),
+            let leaves = descend(&self.given(array).element, path).clone();
+            let mut atoms = atoms.iter();
+            self.build.when(cond, Vec::new(), |build| {
+                leaves.visit(&mut |leaf| {
+                    if let Some(&Val::Scalar(scalar)) = atoms.next() {
+                        to_memory(build, address(array, indices, leaf), scalar);
                     }
-                }
-                Root::Element(array, indices) if self.given(*array).is_writable => {
-                    let mut scalars = Vec::new();
-                    value.collect_scalars(&mut scalars);
-                    let mut scalars = scalars.into_iter();
-                    let leaves = descend(&self.given(*array).element, path).clone();
-                    self.build.when(cond, Vec::new(), |build| {
-                        leaves.visit(&mut |leaf| {
-                            to_memory(
-                                build,
-                                address(*array, indices, leaf),
-                                scalars.next().expect("the types match"),
-                            );
-                        });
-                        Vec::new()
-                    });
-                }
-                _ => return self.fail("a kernel can assign only to its variables, and to the elements of arrays that it borrows mutably"),
-            }
+                });
+                Vec::new()
+            });
         }
         Ok(())
     }

@@ -65,8 +65,24 @@ impl Elaborator {
             }
             Sequence::Zip(pair) => {
                 let pair = [self.counted(&pair[0])?, self.counted(&pair[1])?];
-                let count = self.build.prim(Prim::Min, &[pair[0].count, pair[1].count]);
+                let mut second = pair[1].count;
+                // `zip` takes an item from the first before it finds that the second has none.
+                if pair[0].is_iterator() {
+                    let most = self.build.index(usize::MAX - 1);
+                    let capped = self.build.prim(Prim::Min, &[second, most]);
+                    second = self.build.prim(Prim::Add, &[capped, one]);
+                }
+                let count = self.build.prim(Prim::Min, &[pair[0].count, second]);
                 return Ok(Counted { count, item: Item::Zipped(pair.into()) });
+            }
+            Sequence::IntoIter(inner) => {
+                let counted = self.counted(inner)?;
+                // The type may have a method of that name, which rustc would call.
+                if matches!(**inner, Sequence::Items(..)) && counted.is_iterator() {
+                    return self
+                        .fail("kernels do not call `into_iter` on an iterator; leave it out");
+                }
+                return Ok(counted);
             }
             Sequence::Rev(inner) | Sequence::Enumerate(inner) | Sequence::Copied(inner) => {
                 (self.counted(inner)?, zero)
@@ -174,10 +190,14 @@ impl Elaborator {
                 let item = self.item(inner, position, done)?;
                 self.referent(item)
             }
-            Item::Zipped(pair) => Ok(Val::group(
-                None,
-                pair.iter().map(|inner| self.item(inner, position, done)).collect::<Flow<_>>()?,
-            )),
+            Item::Zipped(pair) => {
+                let first = self.item(&pair[0], position, done)?;
+                if pair[0].is_iterator() {
+                    let has_second = self.build.prim(Prim::Lt, &[position, pair[1].count]);
+                    self.unless(has_second, |this| Err(this.jump(done, Val::unit())))?;
+                }
+                Ok(Val::group(None, vec![first, self.item(&pair[1], position, done)?]))
+            }
         }
     }
 }

@@ -58,9 +58,7 @@ impl Elaborator {
     fn have_one_type(&self, a: &Val, b: &Val) -> bool {
         match (a, b) {
             (Val::Scalar(a), Val::Scalar(b)) => self.build.ty(*a) == self.build.ty(*b),
-            (Val::Group(a), Val::Group(b))
-                if a.items.len() == b.items.len() && a.variants().is_none() =>
-            {
+            (Val::Group(a), Val::Group(b)) if a.is_like(b) && a.variants().is_none() => {
                 let distinct = if repeated(a).is_some()
                     && Rc::ptr_eq(a, b)
                     && a.items.iter().all(|it| it.is(&a.items[0]))
@@ -132,7 +130,9 @@ impl Elaborator {
             return self.fail(format!("a local array has more than {MOST_STORED} numbers; give the kernel an `Array` for them"));
         }
         let key = (variable, self.frames.len());
-        if !self.memory.variables.contains_key(&key) {
+        // Instances of a generic function may share one body, though their variables' types differ.
+        let known = self.memory.variables.get(&key).map(|&it| &self.memory.templates[it]);
+        if !known.is_some_and(|template| self.fits(&value, template, None)) {
             let template = self.template(&value, 1, None);
             self.memory.variables.insert(key, self.memory.templates.len());
             self.memory.templates.push(template);
@@ -223,7 +223,7 @@ impl Elaborator {
     fn store_part(&mut self, part: &Val, position: Value, value: &Val) {
         const UNROLLED: usize = 4;
         let (Val::Group(group), Val::Group(values)) = (part, value) else {
-            let Val::Scalar(value) = value else { unreachable!("the types match") };
+            let Val::Scalar(value) = value else { unreachable!("the value fits the template") };
             return self.build.store(address(part, position), *value);
         };
         let is_uniform =

@@ -28,8 +28,19 @@ pub enum Receiver {
     Mutable,
 }
 
+/// The type that rustc gave to an expression or a pattern. See `typing.rs`.
+#[derive(Clone, Copy)]
+pub struct Typing {
+    pub line: Line,
+    pub witness: WitnessId,
+    /// Whether the parts of the value are looked at too, and not just the value itself.
+    pub is_deep: bool,
+}
+
 pub enum Pattern {
     Ignore,
+    /// The whole pattern of a parameter or of a `for`.
+    Typed(Typing, Box<Pattern>),
     /// `mut x`, `ref mut x` or `x @ pattern`.
     Bind {
         local: LocalId,
@@ -59,7 +70,7 @@ impl Pattern {
     pub fn binds(&self) -> bool {
         match self {
             Self::Bind { .. } => true,
-            Self::Deref(inner) => inner.binds(),
+            Self::Deref(inner) | Self::Typed(_, inner) => inner.binds(),
             Self::Fields { fields, .. } => fields.iter().any(|(_, field)| field.binds()),
             Self::Or(choices) => choices.iter().any(Self::binds),
             Self::Ignore | Self::Equal(_) | Self::Range { .. } => false,
@@ -133,7 +144,10 @@ pub enum Expr {
         base: Box<Expr>,
         index: Box<Expr>,
     },
-    Deref(Box<Expr>),
+    /// An expression whose value is about to be looked into.
+    Typed(Typing, Box<Expr>),
+    /// `*operand`, and the type of the operand.
+    Deref(Typing, Box<Expr>),
     /// As a rule this is just the value: what it refers to cannot change while it lives.
     Borrow(Box<Expr>),
     BorrowMut(Box<Expr>),
@@ -227,6 +241,7 @@ pub enum Sequence {
     Skip(Box<Sequence>, Expr),
     Take(Box<Sequence>, Expr),
     Copied(Box<Sequence>),
+    IntoIter(Box<Sequence>),
     Rev(Box<Sequence>),
     StepBy(Box<Sequence>, Expr),
     Enumerate(Box<Sequence>),

@@ -44,6 +44,64 @@ pub struct Names {
     pub fields: &'static [&'static str],
     /// The variants of an enum, with the discriminant of each if none has fields.
     pub variants: &'static [(Names, i128)],
+    /// What is known of a type that derives `Value`, which may have any trait of its own.
+    pub declaration: Option<Declaration>,
+}
+
+/// What tells a user's type from another, and a field of its own from one behind `Deref`.
+#[derive(Clone, Copy)]
+pub struct Declaration {
+    /// The name of the type with its generic arguments. A variant has that of its enum.
+    pub type_name: fn() -> &'static str,
+    /// The path of the module that declares it.
+    pub module: &'static str,
+    /// One for each of [`Names::fields`].
+    pub fields: &'static [Field],
+}
+
+/// A field of a user's struct or variant.
+pub struct Field {
+    /// The name of its type.
+    pub type_name: fn() -> &'static str,
+    /// Where it can be named.
+    pub visibility: Visibility,
+}
+
+/// The module within which a field can be named, among those around its type.
+#[derive(Clone, Copy)]
+pub enum Visibility {
+    /// `pub`.
+    Public,
+    /// So many levels above the type's module: 0 if it is private, and 1 for `pub(super)`.
+    Above(usize),
+    /// The module whose path has so many segments: 1 for `pub(crate)`.
+    Depth(usize),
+}
+
+impl Names {
+    /// Whether the two belong to one type. `None` stands for tuples and lists.
+    pub(super) fn agree(a: Option<&Self>, b: Option<&Self>) -> bool {
+        let type_name = |names: &Self| names.declaration.map(|it| (it.type_name)());
+        match (a, b) {
+            (Some(a), Some(b)) => {
+                std::ptr::eq(a, b) || (a.name == b.name && type_name(a) == type_name(b))
+            }
+            _ => a.is_none() && b.is_none(),
+        }
+    }
+}
+
+impl Declaration {
+    /// Whether code in `module` can name field number `field`.
+    pub(super) fn shows(&self, field: usize, module: &str) -> bool {
+        let own = self.module.split("::");
+        let depth = match self.fields[field].visibility {
+            Visibility::Public => 0,
+            Visibility::Above(levels) => own.clone().count().saturating_sub(levels),
+            Visibility::Depth(depth) => depth,
+        };
+        own.take(depth).eq(module.split("::").take(depth))
+    }
 }
 
 /// The operators of a record that have no `#[func]` to say what they do.
@@ -53,7 +111,8 @@ pub enum RecordKind {
     Opaque,
     /// `==` compares the fields.
     Plain,
-    /// It is plain if the function, which tries `==` on every pair of values, says so.
+    /// It is an enum of unit variants, and plain if the function, which tries `==` on every pair of
+    /// values, says so.
     Tried(fn() -> bool),
     /// It is plain, and its one field is a list that `[..]` and `x`, `y`, `z` and `w` reach into.
     Components,
@@ -92,7 +151,7 @@ impl Type {
 }
 
 const fn variant(name: &'static str, fields: &'static [&'static str]) -> (Names, i128) {
-    (Names { name, kind: RecordKind::Plain, fields, variants: &[] }, 0)
+    (Names { name, kind: RecordKind::Plain, fields, variants: &[], declaration: None }, 0)
 }
 
 /// The names of `Option`.
@@ -101,4 +160,5 @@ pub static OPTION: Names = Names {
     kind: RecordKind::Plain,
     fields: &[],
     variants: &[variant("None", &[]), variant("Some", &["0"])],
+    declaration: None,
 };

@@ -61,6 +61,11 @@ impl Group {
         self.names.map_or(RecordKind::Plain, |names| names.kind)
     }
 
+    /// Whether the two have one type, going by their names and lengths.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.items.len() == other.items.len() && Names::agree(self.names, other.names)
+    }
+
     pub fn has_components(&self) -> bool {
         matches!(self.kind(), RecordKind::Components)
     }
@@ -74,7 +79,7 @@ impl Group {
     pub fn position(&self, name: &str) -> Option<usize> {
         match (name.parse::<isize>(), self.names) {
             (Ok(from_end @ ..0), _) => self.items.len().checked_add_signed(from_end),
-            (Ok(position), _) => Some(position as usize),
+            (Ok(position), _) => Some(position as usize).filter(|&it| it < self.items.len()),
             (Err(_), names) => names?.fields.iter().position(|&field| field == name),
         }
     }
@@ -117,12 +122,18 @@ impl Val {
         }
     }
 
+    /// Whether it is an enum, or has one among its parts.
+    pub fn has_enum(&self) -> bool {
+        matches!(self, Self::Group(group)
+            if group.variants().is_some() || group.items.iter().any(Self::has_enum))
+    }
+
     /// This value with zeros for the parts that only `other` has, unless there are none.
     pub fn widened(&self, other: &Self, build: &mut Builder) -> Option<Self> {
         match (self, other) {
             _ if self.is(other) => None,
             (Self::Unset, _) => Some(other.zeroed(build)),
-            (Self::Group(own), Self::Group(others)) if own.items.len() == others.items.len() => {
+            (Self::Group(own), Self::Group(others)) if own.is_like(others) => {
                 let mut wider: Option<Group> = None;
                 for (k, other) in others.items.iter().enumerate() {
                     if let Some(item) = own.items[k].widened(other, build) {
@@ -218,8 +229,7 @@ impl Val {
         match (self, other) {
             (Self::Scalar(_), Self::Scalar(_)) => true,
             (Self::Group(a), Self::Group(b)) => {
-                a.items.len() == b.items.len()
-                    && a.items.iter().zip(&b.items).all(|(a, b)| a.has_shape_of(b))
+                a.is_like(b) && a.items.iter().zip(&b.items).all(|(a, b)| a.has_shape_of(b))
             }
             (Self::Ref(a), Self::Ref(b)) => {
                 let [a, b] = [a, b].map(|place| place.map_indices(&mut |_| Value::from_u32(0)));

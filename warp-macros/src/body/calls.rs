@@ -9,6 +9,7 @@ use syn::spanned::Spanned;
 use syn::{Expr, ExprClosure, ExprPath, PathArguments, Result, parse_quote_spanned};
 
 use super::pattern::{is_capitalised, last_name};
+use super::typing::looks_inside;
 use super::{Translation, line, list, unsupported};
 use crate::func::twin_name;
 
@@ -49,14 +50,14 @@ impl Translation {
         let Expr::Path(path) = expr else { unreachable!("it is a path") };
         let names: Vec<_> =
             path.path.segments.iter().map(|segment| segment.ident.to_string()).collect();
+        let mut path = path.clone();
         if let [root, module, name] = &names[..]
             && (root == "std" || root == "core")
             && STANDARD.contains(&(module, name))
         {
             let last = path.path.segments.last();
-            *path = parse_quote_spanned!(path.span()=> ::wp::__private::standard::#last);
+            path = parse_quote_spanned!(path.span()=> ::wp::__private::standard::#last);
         }
-        let mut path = path.clone();
         let function = path.path.segments.last_mut().expect("a path has a segment");
         let (span, generics) = (
             function.ident.span(),
@@ -64,8 +65,9 @@ impl Translation {
         );
         let slot = self.tie(expr);
         *expr = Expr::Verbatim(quote_spanned!(span=> (#expr)));
-        let twin =
-            quote_spanned!(span=> #path::__wp_func #generics(::wp::__private::conjure(#slot).0));
+        // SAFETY: the slot has the type of a value that the body names.
+        let function = quote!(unsafe { ::wp::__private::conjure(#slot) });
+        let twin = quote_spanned!(span=> #path::__wp_func #generics((#function).0));
         self.witness(quote!(::wp::__private::free_callee(#slot, #twin)))
     }
 
@@ -87,7 +89,17 @@ impl Translation {
         let (name, args) = (last_name(&path.path).clone(), self.exprs(&mut call.args)?);
         if is_capitalised(&name) {
             let fields = args.iter().enumerate().map(|(position, arg)| format!("{position} {arg}"));
-            return Ok(format!("struct {} {name} {} [ ]", self.names_witness(expr), list(fields)));
+            let function = self.tie(&mut call.func);
+            let function_shadow = &call.func;
+            *call.func = Expr::Verbatim(quote_spanned!(name.span()=> (#function_shadow)));
+            let span = expr.span();
+            let slot = self.tie(expr);
+            let text = name.to_string();
+            // An error is reported on the argument, so that needs tokens with the user's span.
+            let names = self.witness(quote_spanned!(span=>
+                ::wp::__private::constructor(#function, *&(#slot), #text, #at)
+            ));
+            return Ok(format!("struct {names} {name} {} [ ]", list(fields)));
         }
         let callee = if is_associated(path) {
             path.path.segments.last_mut().expect("a path has a segment").ident = twin_name(&name);
@@ -104,10 +116,15 @@ impl Translation {
             return unsupported(keyword, "`async`", "remove it");
         }
         let (outer, mentioned) = (self.scope.clone(), self.mentioned.len());
+        let result = self.closure_result.take();
+        let mut prelude = TokenStream::new();
         let params = closure
             .inputs
             .iter_mut()
-            .map(|input| self.pattern(input))
+            .map(|input| {
+                let is_checked = looks_inside(input);
+                self.parameter(input, is_checked, &mut prelude)
+            })
             .collect::<Result<Vec<_>>>()?;
         let body = self.expr(&mut closure.body)?;
         let captured = outer
@@ -119,7 +136,11 @@ impl Translation {
         // The shadow must not borrow its slots, and is dead code like the function around it.
         let (is_move, shadow) =
             (closure.capture.replace(Default::default()).is_some(), &closure.body);
-        *closure.body = Expr::Verbatim(quote!({ let () = loop {}; #shadow }));
+        let shadow = match result {
+            Some(slot) => quote!(::wp::__private::tie(#slot, #shadow).0),
+            None => quote!(#shadow),
+        };
+        *closure.body = Expr::Verbatim(quote!({ let () = loop {}; #prelude #shadow }));
         Ok(format!("closure {is_move} {captured} {} {body}", list(params)))
     }
 }

@@ -1,8 +1,10 @@
 //! Blocks, branches, loops and jumps.
 
-use quote::{ToTokens, quote};
+use proc_macro2::TokenStream;
+use quote::{ToTokens, quote, quote_spanned};
 use syn::{BinOp, Block, Expr, ExprMatch, Lifetime, Pat, RangeLimits, Result, Stmt};
 
+use super::typing::looks_inside;
 use super::{Label, Translation, line, list, unsupported};
 
 pub const UNIT: &str = "items [ ]";
@@ -24,10 +26,14 @@ impl Translation {
     fn statement(&mut self, stmt: &mut Stmt) -> Result<String> {
         match stmt {
             Stmt::Local(local) => {
-                refuse_conditional(&local.attrs)?;
                 let (mut init, mut otherwise) = (None, None);
                 if let Some(given) = &mut local.init {
-                    init = Some(self.expr(&mut given.expr)?);
+                    init = Some(match &local.pat {
+                        Pat::Type(typed) if looks_inside(&typed.pat) => {
+                            self.coerced(&mut given.expr, &typed.ty)?
+                        }
+                        pattern => self.scrutinee(&mut given.expr, [pattern])?,
+                    });
                     otherwise =
                         given.diverge.as_mut().map(|(_, block)| self.expr(block)).transpose()?;
                 }
@@ -38,14 +44,8 @@ impl Translation {
                 };
                 Ok(format!("let {} {} {}", pattern?, list(init), list(otherwise)))
             }
-            Stmt::Expr(expr, _) => {
-                let leading =
-                    syn::parse::Parser::parse2(leading_attributes, expr.to_token_stream());
-                refuse_conditional(&leading?)?;
-                self.expr(expr)
-            }
+            Stmt::Expr(expr, _) => self.expr(expr),
             Stmt::Macro(call) => {
-                refuse_conditional(&call.attrs)?;
                 let (mut shadow, semicolon) = (Expr::PLACEHOLDER, call.semi_token);
                 let text = self.macro_call(&mut shadow, &call.mac)?;
                 *stmt = Stmt::Expr(shadow, semicolon);
@@ -91,13 +91,20 @@ impl Translation {
             }
             Expr::ForLoop(repeat) => {
                 let (scope, sequence) = (self.scope.len(), self.sequence(&mut repeat.expr)?);
-                let over = format!("{} {sequence}", self.pattern(&mut repeat.pat)?);
+                // `copied` copies an item out of a borrow, as the pattern `&item` does.
+                let is_checked = looks_inside(&repeat.pat) || sequence.contains("copied ");
+                let mut prelude = TokenStream::new();
+                let over = format!(
+                    "{} {sequence}",
+                    self.parameter(&mut repeat.pat, is_checked, &mut prelude)?
+                );
                 let text = self.repeat(
                     &repeat.label,
                     line(repeat.for_token.span),
                     Some(over),
                     |this, _| this.block(&mut repeat.body),
                 );
+                repeat.body.stmts.insert(0, Stmt::Item(syn::Item::Verbatim(prelude)));
                 self.scope.truncate(scope);
                 text
             }
@@ -132,9 +139,9 @@ impl Translation {
     }
 
     fn choice(&mut self, choice: &mut ExprMatch) -> Result<String> {
-        let (value, mut arms) = (self.expr(&mut choice.expr)?, Vec::new());
+        let value = self.scrutinee(&mut choice.expr, choice.arms.iter().map(|arm| &arm.pat))?;
+        let mut arms = Vec::new();
         for arm in &mut choice.arms {
-            refuse_conditional(&arm.attrs)?;
             let (pattern, guard) = match &mut arm.pat {
                 Pat::Guard(guarded) => (&mut *guarded.pat, Some(&mut *guarded.guard)),
                 pattern => (pattern, None),
@@ -172,9 +179,10 @@ impl Translation {
         let mut heads = Vec::new();
         for link in links.into_iter().chain([rest]).rev() {
             heads.push(match link {
-                Expr::Let(test) => {
-                    (self.expr(&mut test.expr)?, Some(self.refutable(&mut test.pat)?))
-                }
+                Expr::Let(test) => (
+                    self.scrutinee(&mut test.expr, [&*test.pat])?,
+                    Some(self.refutable(&mut test.pat)?),
+                ),
                 cond => (self.expr(cond)?, None),
             });
         }
@@ -235,8 +243,8 @@ impl Translation {
         Ok(format!("loop {at} {label} {} {} {body}", label + 1, list(over)))
     }
 
-    /// The shadow keeps `std`'s own adaptors. The compiler checks that they start from a range, an
-    /// array or an iterator, so they cannot be another type's methods.
+    /// Adaptors are known by their names. A method of that name may be a user's own, so the shadow
+    /// requires each to give the type that `std`'s does.
     fn sequence(&mut self, expr: &mut Expr) -> Result<String> {
         match expr {
             Expr::Paren(inner) => self.sequence(&mut inner.expr),
@@ -251,6 +259,13 @@ impl Translation {
                 if let Expr::MethodCall(call) = expr
                     && let Some(text) = self.adaptor(call)?
                 {
+                    let name = call.method.clone();
+                    if name != "into_iter" {
+                        let inner = self.peek(&mut call.receiver);
+                        *expr = Expr::Verbatim(quote_spanned!(name.span()=>
+                            ::wp::__private::tie(::wp::__private::adapted::#name(#inner), #call).0
+                        ));
+                    }
                     return Ok(text);
                 }
                 let (text, slot) = (self.expr(expr)?, self.tie(expr));
@@ -265,9 +280,10 @@ impl Translation {
     fn adaptor(&mut self, call: &mut syn::ExprMethodCall) -> Result<Option<String>> {
         let (name, inner) = (call.method.to_string(), &mut *call.receiver);
         Ok(Some(match (name.as_str(), call.args.first_mut()) {
-            ("into_iter", None) => self.sequence(inner)?,
             ("copied" | "cloned", None) => format!("copied {}", self.sequence(inner)?),
-            ("rev" | "enumerate", None) => format!("{name} {}", self.sequence(inner)?),
+            ("rev" | "enumerate" | "into_iter", None) => {
+                format!("{name} {}", self.sequence(inner)?)
+            }
             ("step_by" | "skip" | "take", Some(count)) => {
                 format!("{name} {} {}", self.sequence(inner)?, self.expr(count)?)
             }
@@ -276,21 +292,5 @@ impl Translation {
             }
             _ => return Ok(None),
         }))
-    }
-}
-
-fn leading_attributes(input: syn::parse::ParseStream) -> Result<Vec<syn::Attribute>> {
-    let attributes = syn::Attribute::parse_outer(input)?;
-    input.parse::<proc_macro2::TokenStream>()?;
-    Ok(attributes)
-}
-
-/// The text would keep a statement that rustc drops.
-fn refuse_conditional(attributes: &[syn::Attribute]) -> Result<()> {
-    match attributes.iter().find(|attribute| attribute.path().is_ident("cfg")) {
-        Some(attribute) => {
-            unsupported(attribute, "`#[cfg]` on a statement", "use `if` with a constant")
-        }
-        None => Ok(()),
     }
 }

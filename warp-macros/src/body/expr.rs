@@ -8,6 +8,7 @@ use super::calls::is_associated;
 use super::native::is_literal;
 use super::operators::{Operator, binary_operator, unary_operator};
 use super::pattern::{is_capitalised, last_name};
+use super::typing::Depth;
 use super::{Translation, line, list, member_name, self_name, unsupported};
 
 impl Translation {
@@ -61,8 +62,9 @@ impl Translation {
                 format!("struct {} {name} {parts}", self.names_witness(expr))
             }
             Expr::Field(field) => {
-                let (at, base) = (line(field.dot_token.span), self.expr(&mut field.base)?);
-                format!("field {at} {base} {}", member_name(&field.member))
+                let at = line(field.dot_token.span);
+                let base = self.with_type(&mut field.base, Depth::Outermost)?;
+                format!("field {at} typed {base} {}", member_name(&field.member))
             }
             Expr::Index(index) => {
                 let at = line(index.bracket_token.span.open());
@@ -107,16 +109,18 @@ impl Translation {
     fn constant(&mut self, expr: &mut Expr) -> String {
         let (value, span) = (expr.to_token_stream(), expr.span());
         let slot = self.tie(expr);
+        let at = line(span);
         format!(
             "const {}",
-            self.witness(quote_spanned!(span=> ::wp::__private::constant(#slot, #value)))
+            self.witness(quote_spanned!(span=> ::wp::__private::constant(#slot, #value, #at)))
         )
     }
 
     pub fn names_witness(&mut self, expr: &mut Expr) -> usize {
         let (span, slot) = (expr.span(), self.tie(expr));
+        let at = line(span);
         // An error is reported on the argument, so that needs tokens with the user's span.
-        self.witness(quote_spanned!(span=> ::wp::__private::names_of(*&(#slot))))
+        self.witness(quote_spanned!(span=> ::wp::__private::names_of(*&(#slot), #at)))
     }
 
     fn type_witness(&mut self, expr: &mut Expr) -> usize {
@@ -140,10 +144,11 @@ impl Translation {
     }
 
     fn unary(&mut self, unary: &mut ExprUnary) -> Result<String> {
-        let (span, operand) = (unary.op.span(), self.expr(&mut unary.expr)?);
         let Some(operator) = unary_operator(&unary.op) else {
-            return Ok(format!("deref {operand}"));
+            return Ok(format!("deref {}", self.with_type(&mut unary.expr, Depth::Outermost)?));
         };
+        let span = unary.op.span();
+        let operand = self.expr(&mut unary.expr)?;
         let (slot, method) = (self.tie(&mut unary.expr), operator.witness_method(span));
         let callee = self.witness(quote_spanned!(span=> ::wp::__private::Operand(#slot).#method()));
         Ok(format!("call {} {callee} [ {operand} ]", line(span)))
@@ -151,11 +156,22 @@ impl Translation {
 
     fn binary(&mut self, binary: &mut ExprBinary) -> Result<String> {
         let span = binary.op.span();
+        if matches!(binary.op, BinOp::Eq(_) | BinOp::Ne(_))
+            && !is_literal(&binary.left)
+            && !is_literal(&binary.right)
+        {
+            let left = self.with_type(&mut binary.left, Depth::Whole)?;
+            let right = self.with_type(&mut binary.right, Depth::Whole)?;
+            let comparison = binary.op.to_token_stream();
+            return Ok(format!("compare {} {comparison} typed {left} typed {right}", line(span)));
+        }
         let (at, left, right) =
             (line(span), self.expr(&mut binary.left)?, self.expr(&mut binary.right)?);
         let Some(operator) = binary_operator(&binary.op) else {
             let mut flag = |value: bool| {
-                self.witness(quote!(::wp::__private::constant(::core::marker::PhantomData, #value)))
+                self.witness(
+                    quote!(::wp::__private::constant(::core::marker::PhantomData, #value, #at)),
+                )
             };
             return Ok(match binary.op {
                 BinOp::And(_) => format!("if {at} {left} {right} const {}", flag(false)),

@@ -15,7 +15,7 @@ use syn::{
 
 use super::control::UNIT;
 use super::pattern::last_name;
-use super::{Translation, line, list, native, unsupported};
+use super::{FindConditional, Translation, line, list, native, unsupported};
 
 /// The names that a format string takes from its surroundings, as in `{x}` and `{:width$}`.
 fn captured_names(format: &LitStr) -> Vec<Ident> {
@@ -35,37 +35,53 @@ fn captured_names(format: &LitStr) -> Vec<Ident> {
     names
 }
 
+/// Does for an argument of a macro what has been done for the rest of the body.
+fn prepare(argument: &mut Expr) -> Result<()> {
+    native::Ungroup.visit_expr_mut(argument);
+    let mut search = FindConditional(Ok(()));
+    search.visit_expr_mut(argument);
+    search.0
+}
+
 impl Translation {
+    /// Refuses a macro that kernels lack, and has rustc confirm that `path` means `std`'s. Its name
+    /// is imported by a glob in an inner block, which is ambiguous if it means another outside.
+    fn check_macro(&mut self, path: &syn::Path) -> Result<()> {
+        let root = &path.segments[0].ident;
+        let is_in_std = path.segments.len() == 2 && (root == "std" || root == "core");
+        let text = path.to_token_stream().to_string().replace(' ', "");
+        let name = if is_in_std { last_name(path).to_string() } else { text.clone() };
+        let arguments = match name.as_str() {
+            "assert" => quote!(true),
+            "assert_eq" | "assert_ne" | "matches" => quote!((), ()),
+            "panic" | "unreachable" | "todo" | "unimplemented" | "println" | "dbg" => quote!(),
+            "print" => quote!(""),
+            _ => {
+                let instead = "they have `assert!`, `assert_eq!`, `panic!`, `println!`, `matches!` and their kin";
+                return unsupported(path, &format!("`{name}!`"), instead);
+            }
+        };
+        if path.leading_colon.is_none() && !self.macro_checks.iter().any(|(it, _)| *it == text) {
+            let check = quote!(if false { use ::wp::__private::macros::*; #path!(#arguments); });
+            self.macro_checks.push((text, check));
+        }
+        Ok(())
+    }
+
     /// Returns the text of the macro, and turns `expr`, which is its call, into its shadow.
     pub fn macro_call(&mut self, expr: &mut Expr, call: &Macro) -> Result<String> {
         let (name, span) = (last_name(&call.path).to_string(), call.path.span());
+        self.check_macro(&call.path)?;
         if name == "matches" {
             *expr = matches_as_match.parse2(call.tokens.clone())?;
-            native::Ungroup.visit_expr_mut(expr);
+            prepare(expr)?;
             return self.expr(expr);
-        }
-        let is_known = [
-            "assert",
-            "assert_eq",
-            "assert_ne",
-            "panic",
-            "unreachable",
-            "todo",
-            "unimplemented",
-            "print",
-            "println",
-            "dbg",
-        ];
-        if !is_known.contains(&name.as_str()) {
-            let instead =
-                "they have `assert!`, `assert_eq!`, `panic!`, `println!`, `matches!` and their kin";
-            return unsupported(&call.path, &format!("`{name}!`"), instead);
         }
         let mut args: Vec<_> = call
             .parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated)?
             .into_iter()
             .collect();
-        args.iter_mut().for_each(|arg| native::Ungroup.visit_expr_mut(arg));
+        args.iter_mut().try_for_each(prepare)?;
         let [left, right] = ["left", "right"]
             .map(|name| format_ident!("{name}", span = proc_macro2::Span::mixed_site()));
         let (prefix, suffix) = match (name.as_str(), &args[..]) {
@@ -73,7 +89,7 @@ impl Translation {
                 let text = format!("assertion failed: {}", cond.to_token_stream());
                 let message =
                     if rest.is_empty() { quote!("{}", #text) } else { quote!(#(#rest),*) };
-                *expr = parse_quote_spanned!(span=> if #cond {} else { panic!(#message) });
+                *expr = parse_quote_spanned!(span=> if #cond {} else { ::std::panic!(#message) });
                 return self.expr(expr);
             }
             ("assert_eq" | "assert_ne", [a, b, rest @ ..]) => {
@@ -96,7 +112,7 @@ impl Translation {
                 let format = LitStr::new(&text, format.span());
                 *expr = parse_quote_spanned!(span=> {
                     let (#left, #right) = (&(#a), &(#b));
-                    if *#left #operator *#right {} else { panic!(#format, #(#rest,)* wp_left = *#left, wp_right = *#right) }
+                    if *#left #operator *#right {} else { ::std::panic!(#format, #(#rest,)* wp_left = *#left, wp_right = *#right) }
                 });
                 return self.expr(expr);
             }
@@ -107,7 +123,7 @@ impl Translation {
                     line(span),
                     value.to_token_stream()
                 );
-                *expr = parse_quote_spanned!(span=> { let #left = #value; println!("{} = {:?}", #place, #left); #left });
+                *expr = parse_quote_spanned!(span=> { let #left = #value; ::std::println!("{} = {:?}", #place, #left); #left });
                 return self.expr(expr);
             }
             ("panic", []) => ("explicit panic", ""),
@@ -178,7 +194,7 @@ impl Translation {
         let colon = if prefix.is_empty() || format.value().is_empty() { "" } else { ": " };
         let whole = format!("{prefix}{colon}{}{suffix}", format.value());
         let (plain, whole) = (
-            self.witness(quote!(::wp::__private::Witness::Text(#whole))),
+            self.witness(quote!(::wp::__private::text(#whole))),
             LitStr::new(&whole, format.span()),
         );
         let format = self.witness(

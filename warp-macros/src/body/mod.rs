@@ -21,6 +21,9 @@ mod macros;
 mod native;
 mod operators;
 mod pattern;
+mod typing;
+
+use std::collections::HashMap;
 
 pub use native::make_native;
 use proc_macro2::{Span, TokenStream};
@@ -56,6 +59,12 @@ struct Translation {
     labels: Vec<Label>,
     /// The last label number given out. `return` has 0.
     last_label: usize,
+    /// The witness of each variable's type that has been needed, by the variable's text.
+    variable_types: HashMap<String, usize>,
+    /// For each of `std`'s macros that is called, code that compiles only if its name means that.
+    macro_checks: Vec<(String, TokenStream)>,
+    /// A slot of the surrounding code, which is tied to the result of the first closure.
+    closure_result: Option<Ident>,
 }
 
 /// An expression of type `Body` for this function.
@@ -64,9 +73,29 @@ pub fn definition(
     block: &Block,
     derivative: Option<&syn::Path>,
 ) -> Result<TokenStream> {
+    translate(Translation::default(), signature, block, derivative)
+}
+
+/// The same for a function that returns a closure, whose result has the type of the slot `result`.
+pub fn closure_definition(
+    signature: &Signature,
+    block: &Block,
+    result: Ident,
+) -> Result<TokenStream> {
+    let translation = Translation { closure_result: Some(result), ..Translation::default() };
+    translate(translation, signature, block, None)
+}
+
+fn translate(
+    mut translation: Translation,
+    signature: &Signature,
+    block: &Block,
+    derivative: Option<&syn::Path>,
+) -> Result<TokenStream> {
     refuse_unsupported(signature)?;
-    let mut translation = Translation::default();
+    refuse_conditional(signature, block)?;
     let (mut inputs, mut params) = (Vec::new(), Vec::new());
+    let mut prelude = TokenStream::new();
     for (position, input) in signature.inputs.iter().enumerate() {
         let (mut pattern, ty) = match input {
             FnArg::Typed(input) => ((*input.pat).clone(), (*input.ty).clone()),
@@ -79,7 +108,14 @@ pub fn definition(
             Pat::Ident(binding) => binding.ident.unraw().to_string(),
             _ => format!("argument{position}"),
         };
-        params.push(format!("{name} {}", translation.pattern(&mut pattern)?));
+        // A call may copy its receiver out of what `Deref` gives.
+        let copies_receiver =
+            matches!(input, FnArg::Receiver(_)) && !matches!(ty, Type::Reference(_));
+        let is_checked = copies_receiver || typing::looks_inside(&pattern);
+        params.push(format!(
+            "{name} {}",
+            translation.parameter(&mut pattern, is_checked, &mut prelude)?
+        ));
         inputs.push(quote!(#pattern: #ty));
     }
 
@@ -110,7 +146,10 @@ pub fn definition(
     let start = signature.fn_token.span;
     let (name, derivative, params) = (signature.ident.unraw(), list(derivative), list(params));
     let text = format!("{name} {} {receiver} {derivative} {params} {body}", line(start));
-    let (file, Translation { witnesses, slots, .. }) = (start.unwrap().file(), translation);
+    let file = start.unwrap().file();
+    let Translation { witnesses, slots, macro_checks, .. } = translation;
+    let macro_checks = macro_checks.into_iter().map(|(_, check)| check);
+    let list = Ident::new("witnesses", Span::mixed_site());
     let statements = block.stmts;
     Ok(quote! {{
         #[allow(warnings, unused, unreachable_code, arithmetic_overflow, unconditional_panic, clippy::all, clippy::pedantic, clippy::nursery)]
@@ -118,8 +157,10 @@ pub fn definition(
             use ::wp::__private::twins::*;
             #(#items)*
             #(let #slots = ::core::marker::PhantomData;)*
-            let _ = |#(#inputs),*| -> #result { let () = loop {}; #checks #(#statements)* };
-            ::wp::__private::source(#file, #text, [#(#witnesses),*])
+            let _ = |#(#inputs),*| -> #result { let () = loop {}; #(#macro_checks)* #checks #prelude #(#statements)* };
+            let #list = [#(#witnesses),*];
+            // SAFETY: the text and the witnesses have been made together.
+            unsafe { ::wp::__private::source(#file, ::core::module_path!(), #text, #list) }
         };
         definition
     }})
@@ -160,6 +201,36 @@ fn refuse_unsupported(signature: &Signature) -> Result<()> {
     let mut search = FindImpl(Ok(()));
     search.visit_signature_mut(&mut signature.clone());
     search.0
+}
+
+/// The text would keep what rustc drops. An item is no part of the text.
+fn refuse_conditional(signature: &Signature, block: &Block) -> Result<()> {
+    let mut search = FindConditional(Ok(()));
+    search.visit_signature_mut(&mut signature.clone());
+    search.visit_block_mut(&mut block.clone());
+    search.0
+}
+
+struct FindConditional(Result<()>);
+
+impl VisitMut for FindConditional {
+    fn visit_item_mut(&mut self, _: &mut Item) {}
+
+    fn visit_attribute_mut(&mut self, attribute: &mut syn::Attribute) {
+        fn names_cfg(tokens: TokenStream) -> bool {
+            tokens.into_iter().any(|token| match token {
+                proc_macro2::TokenTree::Group(group) => names_cfg(group.stream()),
+                other => other.to_string() == "cfg",
+            })
+        }
+        let path = attribute.path();
+        if path.is_ident("cfg")
+            || (path.is_ident("cfg_attr") && names_cfg(attribute.meta.to_token_stream()))
+        {
+            self.0 =
+                unsupported(attribute, "`#[cfg]` inside a function", "use `if` with a constant");
+        }
+    }
 }
 
 fn unsupported<T>(tokens: impl ToTokens, what: &str, instead: &str) -> Result<T> {

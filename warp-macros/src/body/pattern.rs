@@ -1,13 +1,13 @@
 //! Patterns, and the variables that they declare.
 //!
 //! Syntax alone cannot tell a variable from a variant or a constant. Rust's naming convention does:
-//! `name`, `Name` and `NAME`. The shadow makes rustc confirm that a variable is one.
+//! `name`, `Name` and `NAME`. The shadow makes rustc confirm that a variable or a variant is one.
 
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Expr, Ident, Lit, Pat, Path, RangeLimits, Result, parse_quote};
 
-use super::{Translation, list, member_name, unsupported};
+use super::{Translation, line, list, member_name, unsupported};
 
 pub fn is_capitalised(name: &Ident) -> bool {
     name.to_string().trim_start_matches('_').starts_with(char::is_uppercase)
@@ -28,9 +28,13 @@ impl Translation {
                     && name.mutability.is_none()
                     && self.is_refutable =>
             {
-                Ok(self.named(&name.ident.clone().into(), name.ident.to_token_stream()))
+                let path = name.ident.clone().into();
+                Ok(self.named(&path, pattern))
             }
-            Pat::Path(path) => Ok(self.named(&path.path, path.to_token_stream())),
+            Pat::Path(path) if path.qself.is_some() => {
+                Ok(format!("equal {}", self.constant_bound(path.to_token_stream())))
+            }
+            Pat::Path(path) => Ok(self.named(&path.path.clone(), pattern)),
             Pat::Ident(binding) => {
                 let (at, inner) =
                     binding.subpat.get_or_insert_with(|| (Default::default(), parse_quote!(_)));
@@ -101,15 +105,20 @@ impl Translation {
     }
 
     /// A variant without fields, or a constant.
-    fn named(&mut self, path: &Path, tokens: proc_macro2::TokenStream) -> String {
+    fn named(&mut self, path: &Path, pattern: &mut Pat) -> String {
         match last_name(path) {
-            name if name.to_string().contains(char::is_lowercase) => format!("fields {name} [ ]"),
-            _ => format!("equal {}", self.constant_bound(tokens)),
+            name if name.to_string().contains(char::is_lowercase) => {
+                // rustc takes braces after a variant or a struct, but not a constant or a variable.
+                *pattern = Pat::Verbatim(quote_spanned!(name.span()=> #path {}));
+                format!("fields {name} [ ]")
+            }
+            _ => format!("equal {}", self.constant_bound(path.to_token_stream())),
         }
     }
 
     fn constant_bound(&mut self, tokens: proc_macro2::TokenStream) -> String {
-        let witness = quote_spanned!(tokens.span()=> ::wp::__private::constant(::core::marker::PhantomData, #tokens));
+        let at = line(tokens.span());
+        let witness = quote_spanned!(tokens.span()=> ::wp::__private::constant(::core::marker::PhantomData, #tokens, #at));
         format!("const {}", self.witness(witness))
     }
 
@@ -148,20 +157,25 @@ impl Translation {
 
     /// The text of the variable `name`, if there is one.
     ///
-    /// Macros can declare distinct variables with one spelling. So where several are in scope,
-    /// rustc picks: they are declared again as their numbers, with their own hygiene.
+    /// Macros can declare distinct variables with one spelling, or one that has an item's. So where
+    /// there is any doubt, rustc picks: the variables are declared again as their witnesses, with
+    /// their own hygiene.
     pub fn variable(&mut self, name: &Ident) -> Option<String> {
         let candidates = self.scope.iter().filter(|(declared, _)| declared == name);
         let (names, numbers): (Vec<_>, Vec<_>) = candidates.cloned().unzip();
         self.mentioned.extend(&numbers);
         Some(match numbers[..] {
             [] => return None,
-            [only] => format!("local {only}"),
+            [only] if hygiene(&names[0]) == hygiene(name) => format!("local {only}"),
             _ => {
-                let choice =
-                    quote!(::wp::__private::Witness::Local({ #(let #names = #numbers;)* #name }));
+                let choice = quote!({ #(let #names = ::wp::__private::local(#numbers);)* #name });
                 format!("ambiguous {}", self.witness(choice))
             }
         })
     }
+}
+
+/// What tells the expansion that `name` comes from. Only `Debug` shows it, as in `#7 bytes(0..1)`.
+fn hygiene(name: &Ident) -> String {
+    format!("{:?}", name.span()).split(' ').next().unwrap_or_default().to_owned()
 }
