@@ -136,7 +136,7 @@ fn conditions_may_bind() {
             100
         };
         let kept = Some(x).filter(|&x| x % 2 == 0).and_then(|x| x.checked_sub(4)).or(None);
-        (steps * 10 + left, chained + kept.map_or(0, |k| k), kept == Some(2) || kept.is_none())
+        (steps * 10 + left, chained + kept.map_or(0, |k| k / 2), kept == Some(2) || kept.is_none())
     });
 }
 

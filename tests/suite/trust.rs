@@ -1,5 +1,14 @@
 //! A kernel means what the same Rust means, or is an error at the user's line.
 
+#![expect(
+    clippy::explicit_auto_deref,
+    clippy::init_numbered_fields,
+    clippy::manual_unwrap_or,
+    clippy::op_ref,
+    clippy::single_element_loop,
+    reason = "each of these forms is under test"
+)]
+
 use std::ops::{Add, AddAssign, Deref, DerefMut, SubAssign};
 
 use wp::prelude::*;
@@ -332,7 +341,7 @@ fn a_types_own_add_assign_is_safe_from_many_threads() {
     #[wp::kernel]
     fn scatter(x: &Array<f64>, grid: &mut Array<[Node; 2]>) {
         let i = wp::tid();
-        deposit(&mut grid[i / 8 % 5][i % 2], x[i], i % 4 == 0);
+        deposit(&mut grid[i / 8 % 5][i % 2], x[i], i % 4 < 2);
     }
 
     #[wp::kernel]
@@ -344,7 +353,7 @@ fn a_types_own_add_assign_is_safe_from_many_threads() {
     let mut want = [[Node { is_fixed: true, ..NODE }; 2]; 5];
     let mut grid = array(&want);
     for (i, &x) in values.iter().enumerate() {
-        deposit(&mut want[i / 8 % 5][i % 2], x, i % 4 == 0);
+        deposit(&mut want[i / 8 % 5][i % 2], x, i % 4 < 2);
     }
     let x = input(&values);
     let (_, slopes) = sum_and_gradient(&[&x], || {
@@ -377,13 +386,31 @@ fn any_other_update_needs_an_element_of_the_threads_own() {
 }
 
 #[test]
+fn a_copy_of_a_large_local_array_is_its_own() {
+    has_right_gradient!(points::<2>(), |x: [f64; 2]| {
+        let k = if x[0] > 0.0 { 3 } else { 99 };
+        let mut table = [(x[0], [x[1]; 3], 7_u8); 100];
+        table[k].1[2] = x[0] * x[1];
+        let mut other = table;
+        table[k].0 = 5.0;
+        other[3].1[2] *= x[1];
+        other[k].0 * other[k].1[2] + table[3].0 * table[3].1[2] + other[k].2 as f64
+    });
+}
+
+#[test]
 fn large_kernels_run_from_a_small_stack() {
-    /// The atomic sends it to Cranelift, and the copy makes every number live at once.
+    #[wp::func]
+    fn whole(table: [f64; 4000]) -> [f64; 4000] {
+        table
+    }
+
+    /// The atomic sends it to Cranelift, and the call makes every number live at once.
     #[wp::kernel]
     fn copy(count: &mut Array<u32>, y: &mut Array<f64>) {
         let mut table = [0.0; 4000];
         table[wp::tid()] = 1.0;
-        let mut other = table;
+        let mut other = whole(table);
         other[count.atomic_add(0, 1) as usize + 9] = 2.0;
         y[wp::tid()] = other[wp::tid()];
     }

@@ -73,6 +73,12 @@ impl Elaborator {
     ) -> Flow<()> {
         match (pattern, init) {
             (_, None) => self.bind(pattern, Val::Unset),
+            (Pattern::Bind { local, mutable: true, inner, .. }, Some(init @ Expr::Local(_)))
+                if matches!(**inner, Pattern::Ignore) =>
+            {
+                let original = self.place(init)?;
+                self.define_copy(*local, &original)
+            }
             (Pattern::Bind { by_ref: false, .. }, Some(init)) if otherwise.is_none() => {
                 let value = self.expr(init)?;
                 self.bind(pattern, value)

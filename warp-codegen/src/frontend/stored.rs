@@ -19,7 +19,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::elaborate::{Elaborator, Flow, Stop};
 use super::syntax::LocalId;
 use super::value::{Group, Place, Root, Step, Val};
-use crate::ir::{Address, ArrayDecl, Const, Element, Prim, Storage, Value};
+use crate::ir::{Address, ArrayDecl, ArrayId, Const, Element, Order, Prim, Storage, Value};
 
 /// The most scalars of a list that a run-time index chooses among with selects.
 const MOST_SELECTED: usize = 32;
@@ -51,6 +51,10 @@ impl Memory {
 /// The item that all of a template's are, if it is a list.
 fn repeated(group: &Group) -> Option<&Val> {
     group.items.get(1).filter(|second| second.is(&group.items[0]))
+}
+
+fn is_large_list(value: &Val) -> bool {
+    matches!(value, Val::Group(list) if list.names.is_none()) && value.size() > MOST_HELD
 }
 
 impl Elaborator {
@@ -114,10 +118,7 @@ impl Elaborator {
     /// Makes `value` the variable `local` of the present function.
     pub fn define(&mut self, local: LocalId, mutable: bool, value: Val) -> Flow<()> {
         let variable = (Rc::as_ptr(&self.frame().source).addr(), local);
-        let is_large = || {
-            matches!(&value, Val::Group(list) if list.names.is_none()) && value.size() > MOST_HELD
-        };
-        if !((self.memory.wanted.contains(&variable) || mutable && is_large())
+        if !((self.memory.wanted.contains(&variable) || mutable && is_large_list(&value))
             && self.have_one_type(&value, &value))
         {
             let mutable = mutable || matches!(value, Val::Unset);
@@ -141,6 +142,64 @@ impl Elaborator {
         self.write_stored(&place, &value)?;
         self.frame().locals.insert(local, place);
         Ok(())
+    }
+
+    /// Makes a copy of `original` the mutable variable `local`. A large list is copied by loops,
+    /// since code that holds all its numbers at once takes minutes to compile.
+    pub fn define_copy(&mut self, local: LocalId, original: &Place) -> Flow<()> {
+        let shape = self.shape_at(original).clone();
+        if !matches!(original.root, Root::Stored(_)) || !is_large_list(&shape) {
+            let value = self.read(original)?;
+            return self.define(local, true, value);
+        }
+        let zeros = self.zeros_like(&shape);
+        self.define(local, true, zeros)?;
+        let copy = self.frame().locals[&local].clone();
+        let (from, from_position) = self.locate(original);
+        let (to, to_position) = self.locate(&copy);
+        self.copy_part(&from, from_position, &to, to_position);
+        Ok(())
+    }
+
+    /// A value that fits `part` of a template.
+    fn zeros_like(&mut self, part: &Val) -> Val {
+        let Val::Group(group) = part else {
+            let ty = self.build.signature.moved_type(column(part), 0);
+            return Val::Scalar(self.build.int(ty, 0));
+        };
+        let items = match repeated(group) {
+            Some(item) => vec![self.zeros_like(item); group.items.len()],
+            None => group.items.iter().map(|item| self.zeros_like(item)).collect(),
+        };
+        Val::group(group.names, items)
+    }
+
+    fn copy_part(&mut self, from: &Val, from_position: Value, to: &Val, to_position: Value) {
+        let (Val::Group(from), Val::Group(to)) = (from, to) else {
+            let value = self.build.load(address(from, from_position));
+            return self.build.store(address(to, to_position), value);
+        };
+        let copy_item = |this: &mut Self, k: usize, index| {
+            let from_position = this.within(from, from_position, index);
+            let to_position = this.within(to, to_position, index);
+            this.copy_part(&from.items[k], from_position, &to.items[k], to_position);
+        };
+        if repeated(from).is_some() && repeated(to).is_some() {
+            return self.for_each_item(from, |this, index| copy_item(this, 0, index));
+        }
+        for k in 0..from.items.len() {
+            let index = self.build.index(k);
+            copy_item(self, k, index);
+        }
+    }
+
+    /// Adds a loop over the indices of `list`.
+    fn for_each_item(&mut self, list: &Group, body: impl FnOnce(&mut Self, Value)) {
+        let len = self.build.index(list.items.len());
+        let always = self.build.bool(true);
+        let head = self.build.open_loop(len, Order::Ascending, Vec::new());
+        body(self, head.counter);
+        self.build.close_loop(head, always, Vec::new());
     }
 
     /// The place to use for `list`, which is about to get a run-time index.
@@ -229,12 +288,10 @@ impl Elaborator {
         let is_uniform =
             values.items.len() > UNROLLED && values.items.iter().all(|it| it.is(&values.items[0]));
         if let Some(item) = repeated(group).filter(|_| is_uniform) {
-            let (len, always) = (self.build.index(group.items.len()), self.build.bool(true));
-            let head = self.build.open_loop(len, crate::ir::Order::Ascending, Vec::new());
-            let position = self.within(group, position, head.counter);
-            self.store_part(item, position, &values.items[0]);
-            self.build.close_loop(head, always, Vec::new());
-            return;
+            return self.for_each_item(group, |this, index| {
+                let position = this.within(group, position, index);
+                this.store_part(item, position, &values.items[0]);
+            });
         }
         for (k, (item, value)) in group.items.iter().zip(&values.items).enumerate() {
             let index = self.build.index(k);
@@ -244,7 +301,11 @@ impl Elaborator {
     }
 }
 
-fn address(column: &Val, position: Value) -> Address {
-    let &Val::Column(array) = column else { unreachable!("a template is made of columns") };
-    Address { array, indices: [position].into_iter().collect(), leaf: 0 }
+fn column(atom: &Val) -> ArrayId {
+    let &Val::Column(array) = atom else { unreachable!("a template is made of columns") };
+    array
+}
+
+fn address(atom: &Val, position: Value) -> Address {
+    Address { array: column(atom), indices: [position].into_iter().collect(), leaf: 0 }
 }
