@@ -47,11 +47,7 @@ pub unsafe fn bind<A: Argument>(
         }
         types
     }
-    Launch {
-        kernel: Kernel { cache, define, describe: describe::<A>, has_native: true },
-        args,
-        native,
-    }
+    Launch { kernel: Kernel { cache, define, describe: describe::<A> }, args, native }
 }
 
 impl<A: Argument> Launch<A> {

@@ -2,7 +2,7 @@
 
 use std::any::TypeId;
 
-use wp_runtime::{RawArray, Result, StateArray};
+use wp_runtime::{RawArray, RawTape, Result, StateArray};
 
 use crate::{Array, Value};
 
@@ -23,10 +23,12 @@ pub struct StateArrays<'a>(Vec<&'a mut dyn AnyArray>);
 
 /// What can be done to an array without knowing its type.
 pub(crate) trait AnyArray {
-    fn typed(&mut self) -> StateArray<'_>;
+    fn erased(&mut self) -> StateArray<'_>;
+    /// The type of its elements, and the array.
+    fn typed(&mut self) -> (TypeId, &mut RawArray);
     fn make_contiguous(&mut self) -> Result<()>;
-    /// Makes it an input with a gradient of its own, apart from that of any clone.
-    fn make_input(&mut self);
+    /// Makes it an input of a private `tape`, with a gradient of its own, apart from that of any clone.
+    fn make_input(&mut self, tape: &RawTape) -> Result<()>;
     /// Replaces it with `raw`, or else with zeros.
     ///
     /// # Safety
@@ -37,7 +39,12 @@ pub(crate) trait AnyArray {
 }
 
 impl<T: Value> AnyArray for Array<T> {
-    fn typed(&mut self) -> StateArray<'_> {
+    fn erased(&mut self) -> StateArray<'_> {
+        // SAFETY: the array holds elements of type `T`.
+        unsafe { StateArray::new(TypeId::of::<T>(), || T::describe().element(), &mut self.raw) }
+    }
+
+    fn typed(&mut self) -> (TypeId, &mut RawArray) {
         (TypeId::of::<T>(), &mut self.raw)
     }
 
@@ -45,9 +52,11 @@ impl<T: Value> AnyArray for Array<T> {
         self.contiguous().map(|contiguous| *self = contiguous)
     }
 
-    fn make_input(&mut self) {
-        let is_differentiated = wp_runtime::is_differentiated(&[&self.raw]);
-        *self = if is_differentiated { self.clone() } else { self.detach() }.requires_grad();
+    fn make_input(&mut self, tape: &RawTape) -> Result<()> {
+        let own = self.with_own_node()?;
+        let is_new = own.map(|own| *self = own).is_some();
+        tape.mark(&mut self.raw, is_new);
+        Ok(())
     }
 
     unsafe fn replace(&mut self, raw: Option<RawArray>) -> Result<()> {
@@ -108,5 +117,5 @@ pub(crate) fn members<S: State>(state: &mut S) -> Vec<&mut dyn AnyArray> {
 }
 
 pub(crate) fn arrays<S: State>(state: &mut S) -> Vec<StateArray<'_>> {
-    members(state).into_iter().map(AnyArray::typed).collect()
+    members(state).into_iter().map(AnyArray::erased).collect()
 }

@@ -10,7 +10,7 @@ use crate::{Array, Float, Value};
 /// be updated in place, reused, filled or changed after recording, and the gradient is still that
 /// of what was recorded.
 #[derive(Default)]
-pub struct Tape(RawTape);
+pub struct Tape(pub(crate) RawTape);
 
 impl Tape {
     /// An empty tape.
@@ -28,6 +28,7 @@ impl Tape {
     ///
     /// If `work` records on a new tape and goes backward through it, those gradients can be
     /// differentiated on this one.
+    #[track_caller]
     pub fn record<R>(&mut self, work: impl FnOnce() -> Result<R>) -> Result<R> {
         self.0.record(work)
     }
@@ -41,17 +42,15 @@ impl Tape {
     /// The gradients of the sum over all elements of `output` times `seed`, which has its shape.
     pub fn backward_with<T: Value>(&self, output: &Array<T>, seed: &Array<T>) -> Result<Gradients> {
         // SAFETY: both hold elements of type `T`.
-        unsafe {
-            self.0.backward(&output.raw, &seed.contiguous()?.raw, &|| T::describe().element())
-        }
-        .map(Gradients)
+        unsafe { self.0.backward(&output.raw, &seed.contiguous()?.raw, &T::describe().element()) }
+            .map(Gradients)
     }
 
     /// Goes backward from `loss`, and lists each launch with its time, the memory kept for it and
     /// the size of the gradient that it passes on.
     pub fn report<T: Float>(&self, loss: &Array<T>) -> Result<Report> {
         // SAFETY: both hold elements of type `T`.
-        unsafe { self.0.report(&loss.raw, &unit_seed(loss)?.raw, &|| T::describe().element()) }
+        unsafe { self.0.report(&loss.raw, &unit_seed(loss)?.raw, &T::describe().element()) }
     }
 }
 
@@ -70,14 +69,15 @@ fn unit_seed<T: Float>(loss: &Array<T>) -> Result<Array<T>> {
 pub struct Gradients(RawGradients);
 
 impl Gradients {
-    /// The gradient with respect to `input`, at the value that it held when the tape first met it.
-    /// It is zero if the loss does not depend on `input`.
+    /// The gradient with respect to `input`, at the value that it held when the recording of the loss
+    /// met it. It is zero only if the loss does not depend on that.
     ///
     /// # Errors
     ///
-    /// If `input` was never marked with [`Array::requires_grad`].
+    /// If `input` was never marked with [`Array::requires_grad`], if the loss depends on it in a way
+    /// that the tape did not see, or if it could mean two values. The message says which, and where.
     pub fn wrt<T: Value>(&self, input: &Array<T>) -> Result<Array<T>> {
         // SAFETY: a gradient has the element type of its array.
-        self.0.wrt(&input.raw).map(|raw| unsafe { Array::from_raw(raw) })
+        unsafe { self.0.wrt(&input.raw, &T::describe().element()).map(|raw| Array::from_raw(raw)) }
     }
 }

@@ -87,6 +87,17 @@ impl Journal {
         entries.resize_with(threads, UnsafeCell::default);
         Ok(Self(entries))
     }
+
+    /// The memory that it takes.
+    ///
+    /// # Safety
+    ///
+    /// Nothing may append to it during the call.
+    pub unsafe fn bytes(&self) -> usize {
+        // SAFETY: the caller guarantees that no entry is being written.
+        let words = self.0.iter().map(|entry| unsafe { &*entry.get() }.capacity());
+        size_of_val(&self.0[..]) + size_of::<u64>() * words.sum::<usize>()
+    }
 }
 
 /// Makes `trail` at least `bytes` long, keeping its contents. Returns false if memory ran out.

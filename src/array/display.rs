@@ -15,10 +15,12 @@ impl<T: Value + fmt::Debug> fmt::Debug for Array<T> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         const SHOWN: usize = 16;
         write!(f, "Array{:?} on {} ", self.shape(), self.device())?;
+        // Printing is no read to a tape.
+        let constant = self.detach();
         let mut list = f.debug_list();
         list.entries(
             (0..self.len().min(SHOWN))
-                .map_while(|number| self.read_one(self.position_of(number)).ok()),
+                .map_while(|number| constant.read_one(self.position_of(number)).ok()),
         );
         if self.len() > SHOWN { list.finish_non_exhaustive() } else { list.finish() }
     }

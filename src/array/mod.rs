@@ -129,6 +129,7 @@ impl<'a, T: Value> IntoIterator for &'a Array<T> {
     type Item = &'a T;
     type IntoIter = Elements<'a, T>;
 
+    #[track_caller]
     fn into_iter(self) -> Self::IntoIter {
         self.iter()
     }
@@ -208,15 +209,23 @@ impl<T: Value> Array<T> {
     /// Marks the array as an input that gradients can be asked for. One that a tape is tracking stays
     /// connected to its sources.
     #[must_use]
-    pub fn requires_grad(mut self) -> Self {
-        // If either fails, the array is marked as it is, and its next use reports the cause.
+    #[track_caller]
+    pub fn requires_grad(self) -> Self {
+        // If that fails, the array is marked as it is, and its next use reports the cause.
+        let own = wp_runtime::copying(&self.raw, || self.with_own_node()).unwrap_or(None);
+        let is_new = own.is_some();
+        let mut marked = own.unwrap_or(self);
+        marked.raw.require_grad(is_new);
+        marked
+    }
+
+    /// A contiguous array with the same elements, whose gradient a tape keeps apart from this one's.
+    /// `None` if this one will do.
+    pub(crate) fn with_own_node(&self) -> Result<Option<Self>> {
         if !self.is_contiguous() {
-            self = self.contiguous().unwrap_or(self);
-        } else if wp_runtime::is_differentiated(&[&self.raw]) {
-            self = Identity.of(&self).unwrap_or(self);
+            return self.contiguous().map(Some);
         }
-        self.raw.require_grad();
-        self
+        wp_runtime::is_differentiated(&[&self.raw]).then(|| Identity.of(self)).transpose()
     }
 
     /// The same elements as a constant, through which no gradient flows.
@@ -252,12 +261,15 @@ impl<T: Value> Array<T> {
         self.flattened(|array| launch(1, set(array, position, value)))
     }
 
-    /// One element. What the host reads is a constant to a tape.
+    /// One element. A tape cannot follow what the host reads, so during a recording, read a tracked
+    /// array through [`detach`](Self::detach). The same goes for every other way to read.
+    #[track_caller]
     pub fn get(&self, index: impl ArrayIndex) -> Result<T> {
         self.read_one(index::position("get", index.as_slice(), &self.raw)?)
     }
 
     /// The only element.
+    #[track_caller]
     pub fn item(&self) -> Result<T> {
         if self.len() != 1 {
             return Err(Error::shape(
@@ -282,10 +294,13 @@ impl<T: Value> Array<T> {
     }
 
     /// A contiguous constant with the same elements, for the host to read.
+    #[track_caller]
     fn on_its_own(&self) -> Result<Self> {
+        self.raw.note_read();
         wp_runtime::suspended(|| self.detach().contiguous())
     }
 
+    #[track_caller]
     fn read_one(&self, position: usize) -> Result<T> {
         let mut value = [std::mem::MaybeUninit::uninit()];
         self.raw.read(position, &mut value)?;
@@ -294,6 +309,7 @@ impl<T: Value> Array<T> {
     }
 
     /// The elements, in row-major order.
+    #[track_caller]
     pub fn to_vec(&self) -> Result<Vec<T>> {
         let (mut values, len) = (Vec::new(), self.len());
         values

@@ -6,7 +6,8 @@ use wp_runtime::{Error, RawArray, RawOperation, Result};
 use crate::{Array, Value};
 
 /// A function of arrays with derivatives of its own, which is how a solver or another library joins
-/// a tape. Nothing that its methods do is recorded, so they may read arrays on the host.
+/// a tape. Nothing that its methods do is recorded, so they may read their arguments on the host. A
+/// backward pass calls [`backward`](Self::backward) at most once for each time that it was applied.
 ///
 /// ```
 /// use wp::{Array, Operation, Result};
@@ -38,6 +39,11 @@ pub trait Operation<T: Value>: Sized + Send + Sync + 'static {
     /// Whether [`tangent`](Self::tangent) computes its result from its arguments by kernels and
     /// array operations alone. Only then does it have a second derivative.
     const HAS_SECOND_DERIVATIVE: bool = false;
+
+    /// Whether it is one of the library's: its methods only launch kernels, with numbers that come
+    /// from its inputs and their shapes.
+    #[doc(hidden)]
+    const IS_PURE: bool = false;
 
     /// Computes the output, and adds to `saved` whatever [`backward`](Self::backward) will need.
     fn forward(&self, inputs: &[&Array<T>], saved: &mut Vec<Array<T>>) -> Result<Array<T>>;
@@ -107,6 +113,10 @@ unsafe impl<T: Value, O: Operation<T>> RawOperation for Typed<T, O> {
         O::HAS_SECOND_DERIVATIVE
     }
 
+    fn is_pure(&self) -> bool {
+        O::IS_PURE
+    }
+
     #[inline]
     fn forward(&self, inputs: &[&RawArray], saved: &mut Vec<RawArray>) -> Result<RawArray> {
         let mut arrays = Vec::new();
@@ -145,6 +155,8 @@ pub(crate) fn only<T>(tangents: &[Option<Array<T>>]) -> &Array<T> {
 /// A linear function of one array, which is its own derivative.
 pub(crate) trait LinearMap<T: Value>: Copy + Send + Sync + 'static {
     const NAME: &'static str;
+    /// See [`Operation::IS_PURE`].
+    const IS_PURE: bool = true;
 
     fn image(self, x: &Array<T>) -> Result<Array<T>>;
 
@@ -164,6 +176,7 @@ struct Linear<M>(M);
 
 impl<T: Value, M: LinearMap<T>> Operation<T> for Linear<M> {
     const NAME: &'static str = M::NAME;
+    const IS_PURE: bool = M::IS_PURE;
     const HAS_SECOND_DERIVATIVE: bool = true;
 
     fn forward(&self, inputs: &[&Array<T>], _: &mut Vec<Array<T>>) -> Result<Array<T>> {

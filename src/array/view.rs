@@ -155,7 +155,10 @@ impl<T: Value> Array<T> {
 
     /// The same elements in storage of their own: a copy, unless it is contiguous already.
     pub fn contiguous(&self) -> Result<Self> {
-        if self.is_contiguous() { Ok(self.clone()) } else { self.map(function!(|x: T| x)) }
+        match self.is_contiguous() {
+            true => Ok(self.clone()),
+            false => wp_runtime::copying(&self.raw, || self.map(function!(|x: T| x))),
+        }
     }
 
     /// The same elements, in the same order, with another shape. It is a view if strides can

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 pub use check::gradcheck;
 pub use matrix::{hessian, jacobian};
-use wp_runtime::{Error, Result, Session};
+use wp_runtime::{Error, RawTape, Result, Session};
 
 use crate::array::{Identity, LinearMap};
 use crate::state::{arrays, members};
@@ -26,8 +26,9 @@ pub fn jvp<I: State + Clone, O: State + Clone>(
     let (session, mut inputs, mut tangents) =
         (Arc::<Session>::default(), inputs.clone(), tangents.clone());
     let outline = |state: &mut I| {
-        arrays(state)
+        members(state)
             .into_iter()
+            .map(|member| member.typed())
             .map(|(ty, array)| (array.shape().to_vec(), ty))
             .unzip::<_, _, Vec<_>, Vec<_>>()
     };
@@ -53,13 +54,13 @@ pub fn jvp<I: State + Clone, O: State + Clone>(
         let mut outputs = f(inputs)?;
         let mut slopes = outputs.clone();
         for slope in members(&mut slopes) {
-            let tangent = slope.typed().1.take_tangent(&session)?;
+            let tangent = slope.typed().1.take_final_tangent(&session)?;
             // SAFETY: a tangent has the type of its array.
             unsafe { slope.replace(tangent) }?;
         }
-        arrays(&mut outputs)
+        members(&mut outputs)
             .into_iter()
-            .try_for_each(|(_, output)| output.take_tangent(&session).map(drop))?;
+            .try_for_each(|output| output.typed().1.take_tangent(&session).map(drop))?;
         Ok((outputs, slopes))
     })
 }
@@ -73,11 +74,19 @@ pub(crate) struct Evaluation<I, T> {
 
 impl<I: State + Clone, T: Value> Evaluation<I, T> {
     pub fn new(f: impl FnOnce(I) -> Result<Array<T>>, inputs: &I) -> Result<Self> {
-        let (mut tape, mut inputs) = (Tape::new(), inputs.clone());
-        members(&mut inputs).into_iter().for_each(|input| input.make_input());
+        let mut tape = Tape(RawTape::private());
+        let mut inputs = inputs.clone();
+        members(&mut inputs).into_iter().try_for_each(|input| input.make_input(&tape.0))?;
         // The last step puts even a constant on the tape, so that its gradient is zero.
         let output = tape.record(|| Identity.of(&f(inputs.clone())?))?;
         Ok(Self { tape, inputs, output })
+    }
+
+    /// The output, for use beyond this evaluation.
+    pub fn value(&self) -> Array<T> {
+        let mut value = self.output.clone();
+        self.tape.0.unlink(&mut value.raw);
+        value
     }
 
     fn of_inputs(&self, gradients: &Gradients) -> Result<I> {
@@ -101,7 +110,7 @@ pub fn value_and_gradient<I: State + Clone, T: Float>(
 ) -> Result<(Array<T>, I)> {
     let evaluation = Evaluation::new(f, inputs)?;
     let gradients = evaluation.of_inputs(&evaluation.tape.backward(&evaluation.output)?)?;
-    Ok((evaluation.output, gradients))
+    Ok((evaluation.value(), gradients))
 }
 
 /// The Hessian of `f`, whose value has one element, times `direction`.
@@ -110,14 +119,7 @@ pub fn hvp<I: State + Clone, T: Float>(
     inputs: &I,
     direction: &I,
 ) -> Result<I> {
-    // The direction is a constant even if it is a marked array, which saves its gradient.
-    let mut direction = direction.clone();
-    for (_, array) in arrays(&mut direction) {
-        if !wp_runtime::is_differentiated(&[array]) {
-            *array = array.detached();
-        }
-    }
-    Ok(value_and_gradient(|inputs| Ok(jvp(f, &inputs, &direction)?.1), inputs)?.1)
+    Ok(value_and_gradient(|inputs| Ok(jvp(f, &inputs, direction)?.1), inputs)?.1)
 }
 
 /// Runs `step(k, state)` for each `k` below `steps`. A tape that records this keeps about `budget`
@@ -128,7 +130,8 @@ pub fn hvp<I: State + Clone, T: Float>(
 ///
 /// # Errors
 ///
-/// If no schedule fits `budget`. The message gives the least that one needs.
+/// If a step fails or panics, or if no schedule fits `budget`; the message then gives the least that
+/// one needs. Going backward fails if a step does something else than it did.
 pub fn checkpoint<S: State + Clone + Send + Sync + 'static>(
     state: &mut S,
     steps: usize,

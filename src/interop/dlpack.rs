@@ -5,7 +5,7 @@ use dlpark::metadata::Dynamic;
 use dlpark::versioned::Dlpack;
 use dlpark::{DlpackFlags, Managed, ManagedTensorBase};
 use wp_codegen::ir::Scalar as ScalarType;
-use wp_runtime::{Axis, Device, Error, Layout, RawArray, Result};
+use wp_runtime::{Axis, Device, Error, Foreign, Layout, RawArray, Result};
 
 use crate::scalar::scalar_type;
 use crate::{Array, Truth};
@@ -32,8 +32,9 @@ impl<T: Truth> Array<T> {
     /// The tensor is marked read-only if a clone, a view or a tape has them too.
     ///
     /// For elements such as `Vec3`, export their [`components`](Self::components).
+    #[track_caller]
     pub fn into_dlpack(self) -> Result<Dlpack> {
-        let (refuse, mut raw) = (|cause: String| Error::shape("into_dlpack", cause), self.raw);
+        let (refuse, raw) = (|cause: String| Error::shape("into_dlpack", cause), self.raw);
         let ((address, is_alone), device) = (raw.lend(size_of::<T>())?, raw.device());
         let strides: Vec<_> = raw.layout().axes.iter().map(|axis| axis.stride).collect();
         let prepared = Dynamic::new(raw.shape(), &strides[..])
@@ -108,13 +109,9 @@ impl<T: Truth> Array<T> {
                 .data
                 .expose_provenance()
                 .saturating_add(described.byte_offset() as usize);
-            RawArray::borrowed(
-                "from_dlpack",
-                (device, address, size_of::<T>()),
-                layout,
-                Box::new(tensor),
-            )
-            .map(|raw| Self::from_raw(raw))
+            let foreign =
+                Foreign { device, address, size: size_of::<T>(), layout, owner: Box::new(tensor) };
+            RawArray::borrowed("from_dlpack", foreign).map(|raw| Self::from_raw(raw))
         }
     }
 }

@@ -24,6 +24,7 @@ enum Exchange {
 
 impl<T: Float + Equivalence> LinearMap<T> for Exchange {
     const NAME: &'static str = "mpi";
+    const IS_PURE: bool = false;
 
     fn image(self, x: &Array<T>) -> Result<Array<T>> {
         if !mpi::environment::is_initialized() || mpi::environment::is_finalized() {

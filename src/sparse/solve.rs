@@ -129,7 +129,9 @@ struct Implicit<T> {
 impl<T: Float> Operation<T> for Implicit<T> {
     const NAME: &'static str = "solve";
 
-    fn forward(&self, _: &[&Array<T>], _: &mut Vec<Array<T>>) -> Result<Array<T>> {
+    fn forward(&self, _: &[&Array<T>], saved: &mut Vec<Array<T>>) -> Result<Array<T>> {
+        // A tape counts what is saved against a checkpoint's budget.
+        saved.push(self.x.clone());
         Ok(self.x.clone())
     }
 

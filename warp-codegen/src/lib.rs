@@ -1,4 +1,5 @@
-//! The compiler of `wp`. It knows nothing of arrays' memory or of devices.
+//! The compiler of `wp`: from a kernel's definition to code for a CPU or a GPU. [`pipeline`] orders
+//! the passes.
 //!
 //! ```text
 //! frontend → ir → passes → autodiff → passes → lower ─┬→ simd ─┬→ wide
@@ -8,6 +9,7 @@
 
 pub mod analysis;
 pub mod autodiff;
+pub mod builtin;
 pub mod cpu;
 mod cranelift;
 pub mod cuda;
@@ -17,6 +19,7 @@ pub mod interpreter;
 pub mod ir;
 pub mod lower;
 pub mod passes;
+pub mod pipeline;
 pub mod simd;
 mod stack;
 mod wide;

@@ -1,4 +1,4 @@
-//! The debug device.
+//! rustc's build of a kernel, which the debug device runs.
 //!
 //! A launch runs twice. The interpreter goes first: it finds faults, races and NaNs, and fills what
 //! a tape needs. Then the arrays get their earlier contents back, and rustc's build of the kernel
@@ -7,7 +7,8 @@
 use std::any::Any;
 use std::cell::RefCell;
 
-use crate::{Error, Shape};
+use crate::error::Error;
+use crate::shape::Shape;
 
 thread_local! {
     /// The index of the kernel's thread that rustc's build is running.
@@ -44,12 +45,10 @@ pub fn run_threads(grid: &Shape, thread: &mut dyn FnMut()) {
 
 /// The error for a panic that the interpreter did not foresee.
 pub fn panicked(panic: Box<dyn Any + Send>) -> Error {
-    let text = panic
-        .downcast_ref::<String>()
-        .map(String::as_str)
-        .or(panic.downcast_ref::<&str>().copied());
-    Error::Device(format!(
-        "a kernel panicked on the debug device: {}",
-        text.unwrap_or("with no message")
-    ))
+    Error::Device(format!("a kernel panicked on the debug device: {}", panic_text(&*panic)))
+}
+
+pub(crate) fn panic_text(panic: &(dyn Any + Send)) -> &str {
+    let text = panic.downcast_ref::<String>().map(String::as_str);
+    text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("with no message")
 }

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use wp_codegen::FaultReport;
-use wp_codegen::cpu::Stop;
 
 /// The result of anything in `wp` that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -58,18 +57,5 @@ impl Error {
     #[cold]
     pub fn shape(operation: &'static str, cause: String) -> Self {
         Self::Shape { operation, cause }
-    }
-
-    /// The error for a launch of `kernel` that stopped.
-    #[cold]
-    pub(crate) fn stopped(stop: Stop, kernel: &str) -> Self {
-        match stop {
-            Stop::Fault(report) => report.into(),
-            Stop::Compile(error) => error.into(),
-            Stop::OutOfMemory => {
-                Self::OutOfMemory(format!("the loop state that the gradient of `{kernel}` needs"))
-            }
-            Stop::WroteNan => unreachable!("the caller retries with exact products"),
-        }
     }
 }

@@ -1,14 +1,18 @@
 //! The code that a launch would run, as text.
 
-use wp_codegen::cuda::Indexing;
-use wp_codegen::ir::Form;
+use wp_codegen::analysis::Accesses;
+use wp_codegen::cpu::{CpuKernel, Target};
+use wp_codegen::cuda::{CudaKernel, Indexing};
+use wp_codegen::ir::{Form, Function};
 use wp_codegen::lower::Products;
+use wp_codegen::pipeline::Options;
 use wp_codegen::simd::Version;
+use wp_codegen::{Error as CompileError, with_deep_stack};
 
-use crate::device::Kind;
-use crate::executable::{Code, Executable};
-use crate::launch::access;
-use crate::{Arguments, Device, Error, Kernel, Result};
+use crate::arguments::Arguments;
+use crate::backend::Device;
+use crate::error::{Error, Result};
+use crate::kernel::Kernel;
 
 /// The compiled form of a kernel for particular arguments, or of its adjoint.
 #[derive(Clone)]
@@ -16,73 +20,80 @@ pub struct Inspection {
     kernel: Kernel,
     forms: Vec<Form>,
     functions: Vec<wp_codegen::frontend::Define>,
-    /// The arrays to differentiate by.
-    tracked: Vec<bool>,
+    device: Device,
+    /// Whether each array depends on a marked one.
+    has_links: Vec<bool>,
     is_adjoint: bool,
-    /// The code for the CPU, for a GPU, and for the device of the arguments.
-    codes: [&'static Executable; 3],
+    ir: String,
+    cuda: String,
 }
 
 impl Inspection {
     /// Compiles `kernel` for `args`, and for a grid of whatever rank its thread index has.
     #[doc(hidden)]
     pub fn new(kernel: Kernel, args: &Arguments) -> Result<Self> {
-        let (mut forms, device) = (args.forms.to_vec(), args.device()?);
-        let specialised = match kernel.specialise(&forms, &args.functions, device) {
-            Err(Error::Compile(wp_codegen::Error::GridRank { needed, .. })) => {
-                forms[0] = Form::new(needed, None);
-                kernel.specialise(&forms, &args.functions, device)
-            }
-            other => other,
-        }?;
-        let of_floats = |test: &dyn Fn(usize) -> bool| -> Vec<_> {
-            (0..args.arrays.len()).map(|k| specialised.has_floats[k] && test(k)).collect()
-        };
-        let mut tracked = of_floats(&|k| args.arrays[k].get().lineage.may_be_tracked());
-        if !tracked.contains(&true) {
-            tracked = of_floats(&|k| access(&specialised.forward, k).loads);
+        let mut forms = args.forms.to_vec();
+        let functions = args.functions.to_vec();
+        let elaborated = with_deep_stack(|| kernel.elaborate(&forms, &functions).map(drop));
+        if let Err(CompileError::GridRank { needed, .. }) = elaborated {
+            forms[0] = Form::new(needed, None);
         }
         Self {
             kernel,
             forms,
-            functions: args.functions.to_vec(),
-            tracked,
+            functions,
+            device: args.device()?,
+            has_links: (0..args.arrays.len()).map(|k| args.lineage(k).has_links()).collect(),
             is_adjoint: false,
-            codes: [&specialised.forward; 3],
+            ir: String::new(),
+            cuda: String::new(),
         }
         .compiled()
     }
 
     fn compiled(self) -> Result<Self> {
-        let form = |device| {
-            let kernel = self.kernel.specialise(&self.forms, &self.functions, device)?;
-            match self.is_adjoint {
-                true => {
-                    kernel.differentiated(&self.tracked)?.adjoint_for(&[], Products::Optimistic)
-                }
-                false => Ok(&kernel.forward),
-            }
-        };
-        let codes =
-            [form(Device::cpu())?, form(Device(Kind::Cuda(0)))?, form(self.codes[2].device)?];
-        Ok(Self { codes, ..self })
+        let (ir, cuda) = with_deep_stack(|| {
+            let ir = self.function(self.device.backend().options()?)?.to_string();
+            Ok((ir, CudaKernel::new(&self.function(Options::GPU)?).source(Indexing::Narrow)))
+        })?;
+        Ok(Self { ir, cuda, ..self })
+    }
+
+    /// The function that a device with these `options` would get.
+    fn function(&self, options: Options) -> Result<Function, CompileError> {
+        let forward = options.forward(&self.kernel.elaborate(&self.forms, &self.functions)?)?;
+        if !self.is_adjoint {
+            return Ok(forward);
+        }
+        let accesses = Accesses::of(&forward);
+        let arrays = || forward.signature.arrays.iter().zip(&self.has_links);
+        let has_any =
+            arrays().any(|((_, decl), &has_links)| has_links && decl.element.has_floats());
+        let is_tracked = arrays().map(|((array, decl), &has_links)| {
+            decl.element.has_floats() && if has_any { has_links } else { accesses[array].loads }
+        });
+        let derivative = options.derivative(&forward, &is_tracked.collect::<Vec<_>>())?;
+        options.adjoint(&derivative.adjoint, &[], &derivative.discarded)
     }
 
     /// The optimised scalar IR.
     pub fn ir(&self) -> String {
-        self.codes[2].function.to_string()
+        self.ir.clone()
     }
 
     /// The CPU's vectorised code for the interior of a launch, as assembly text.
     pub fn assembly(&self) -> Result<String> {
-        let Code::Cpu(code) = &self.codes[0].code else { unreachable!("it is for the CPU") };
-        Ok(code.kernel.assembly(Version::Interior)?)
+        let products = if self.is_adjoint { Products::Optimistic } else { Products::Exact };
+        Ok(with_deep_stack(|| {
+            let target = Target::host()?;
+            let function = self.function(Options::host(target.has_fma()))?;
+            CpuKernel::new(&function, products, target).assembly(Version::Interior)
+        })?)
     }
 
     /// Self-contained CUDA C++, for arrays of under 2^30 elements. This needs no GPU.
     pub fn cuda(&self) -> String {
-        let Code::Cuda(code) = &self.codes[1].code else { unreachable!("it is for a GPU") };
-        code.kernel.source(Indexing::Narrow)
+        self.cuda.clone()
     }
 
     /// The adjoint with respect to the arguments that are tracked, or if none is, to every array

@@ -11,7 +11,7 @@
 use smallvec::SmallVec;
 use wp_codegen::ir::ViewForm;
 
-use crate::Shape;
+use crate::shape::Shape;
 
 /// One axis of a [`Layout`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

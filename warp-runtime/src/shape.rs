@@ -6,7 +6,7 @@ use std::ops::Deref;
 use smallvec::SmallVec;
 use wp_codegen::MAX_RANK;
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// The extent along each axis, outermost first. It converts from `n` and from `[n, m, ..]`.
 #[derive(Clone, PartialEq, Eq)]

@@ -94,6 +94,7 @@ fn lines<T: Float>(weights: &Array<T>) -> Result<Array<T>> {
 
 impl<T: Float> Operation<T> for Attention {
     const NAME: &'static str = "attention";
+    const IS_PURE: bool = true;
     const HAS_SECOND_DERIVATIVE: bool = true;
 
     fn forward(&self, inputs: &[&Array<T>], saved: &mut Vec<Array<T>>) -> Result<Array<T>> {

@@ -70,6 +70,7 @@ fn product<T: Scalar>(a: &Array<T>, b: &Array<T>) -> Result<Array<T>> {
 
 impl<T: Scalar> Operation<T> for Product {
     const NAME: &'static str = "matmul";
+    const IS_PURE: bool = true;
     const HAS_SECOND_DERIVATIVE: bool = true;
 
     fn forward(&self, inputs: &[&Array<T>], saved: &mut Vec<Array<T>>) -> Result<Array<T>> {

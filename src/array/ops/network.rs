@@ -47,6 +47,7 @@ impl<const LOG: bool> Softmax<LOG> {
 
 impl<const LOG: bool, T: Float> Operation<T> for Softmax<LOG> {
     const NAME: &'static str = if LOG { "log_softmax" } else { "softmax" };
+    const IS_PURE: bool = true;
     const HAS_SECOND_DERIVATIVE: bool = true;
 
     fn forward(&self, inputs: &[&Array<T>], saved: &mut Vec<Array<T>>) -> Result<Array<T>> {

@@ -129,6 +129,7 @@ fn shares<T: Scalar>(x: &Array<T>, extreme: &Array<T>) -> Result<Array<T>> {
 
 impl<const GREATEST: bool, T: Scalar> Operation<T> for Extreme<GREATEST> {
     const NAME: &'static str = if GREATEST { "max" } else { "min" };
+    const IS_PURE: bool = true;
     const HAS_SECOND_DERIVATIVE: bool = true;
 
     fn forward(&self, inputs: &[&Array<T>], saved: &mut Vec<Array<T>>) -> Result<Array<T>> {
@@ -182,6 +183,7 @@ struct Variance(f64);
 
 impl<T: Float> Operation<T> for Variance {
     const NAME: &'static str = "var";
+    const IS_PURE: bool = true;
     const HAS_SECOND_DERIVATIVE: bool = true;
 
     fn forward(&self, inputs: &[&Array<T>], saved: &mut Vec<Array<T>>) -> Result<Array<T>> {

@@ -2,6 +2,7 @@
 
 mod access;
 mod bundles;
+mod dependence;
 mod formula;
 mod lanes;
 mod pressure;
@@ -11,6 +12,7 @@ mod work;
 
 pub use access::{Access, Accesses, Sharing, fixed_values};
 pub use bundles::{Action, Bundle, Bundles};
+pub use dependence::{Dependence, Output, Paths};
 pub use lanes::{Assumption, LaneShapes, Lanes, MAX_SPAN, Speculate};
 pub use pressure::Interleaving;
 pub use races::{Suspects, Touches};

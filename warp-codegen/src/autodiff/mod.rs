@@ -1,4 +1,4 @@
-//! Differentiation. This is reverse mode, and [`forward`] has the other.
+//! Differentiation. This is reverse mode, and [`dual`] is the other.
 //!
 //! A value is *active* when it depends on a tracked array. Its *cotangent* is the derivative of
 //! the loss with respect to it. Each active array has a *gradient* array of the same shape. The
@@ -12,11 +12,12 @@
 //! | `accumulate a[i], v` | `dv += da[i]`                         |
 //! | `atomic max a[i], v` | `if v is the final a[i] { dv += exchange(da[i], 0) }` |
 //!
-//! The adjoint recomputes the kernel's values. [`replay`] makes that possible where the kernel
-//! overwrites what it read, [`activity`] finds what to differentiate, [`reverse`] builds the
-//! adjoint from the [`rules`], and [`zeros`] specialises it on gradients that start as zero.
+//! The adjoint recomputes the kernel's values. `replay` makes that possible where the kernel
+//! overwrites what it read, `activity` finds what to differentiate, `reverse` builds the
+//! adjoint from the `rules`, and `zeros` specialises it on gradients that start as zero.
 
 mod activity;
+mod claims;
 mod forward;
 mod replay;
 mod reverse;
@@ -29,8 +30,10 @@ use std::sync::Arc;
 use cranelift_entity::{EntityRef, SecondaryMap};
 
 pub use forward::{Dual, dual};
+pub(crate) use rules::has_slope;
 pub use zeros::{Incoming, assume_zeros, passed_through};
 
+use self::claims::Claims;
 use self::trails::KeptResults;
 use crate::Error;
 use crate::analysis::Accesses;
@@ -43,14 +46,18 @@ const OLD_VALUE_OF_ATOMIC: &str = "the old value of an atomic on a tracked array
 /// A kernel prepared for recording, and its adjoint.
 ///
 /// Both take the kernel's parameters. The recorded kernel takes the kernel's arrays and then the
-/// logs; the adjoint takes those, the outcomes and then the gradients.
+/// logs; the adjoint takes those, the outcomes, the gradients and then the claims.
 pub struct Derivative {
     /// The kernel, also writing what the adjoint could not read again.
     pub recorded: Function,
     /// The adjoint.
     pub adjoint: Function,
-    /// For each of the kernel's arrays, its gradient if it is active. One that only sums the terms
-    /// of several reads has a [widened](crate::ir::Element::widened) element, if there is one.
+    /// What must run before it to write `claims`, if there are any. It takes the same arrays.
+    pub claim: Option<Function>,
+    /// The arrays by which the adjoint tells that two threads stored to one element.
+    pub claims: Vec<ArrayId>,
+    /// For each of the kernel's arrays, its gradient if it is active. That of a given array has a
+    /// [widened](crate::ir::Element::widened) element, if there is one.
     pub gradients: SecondaryMap<ArrayId, Option<ArrayId>>,
     /// For each active array that has atomics, the array that holds it as the launch left it.
     pub outcomes: SecondaryMap<ArrayId, Option<ArrayId>>,
@@ -92,30 +99,30 @@ pub fn differentiate(
     let (mut gradients, mut discarded) = (SecondaryMap::new(), Vec::new());
     for (array, decl) in active {
         let name = format!("d_{}", decl.name);
-        let is_summed = !accesses[array].is_written()
-            && !accesses[array].is_owned
-            && decl.fixed_len().is_none();
-        let wide = decl.element.widened().filter(|_| is_summed);
+        let wide = decl.element.widened().filter(|_| decl.fixed_len().is_none());
         let element = wide.map_or_else(|| decl.element.clone(), Arc::new);
         let gradient =
             signature.arrays.push(ArrayDecl { name, element, is_gradient: true, ..decl.clone() });
         gradients[array] = Some(gradient);
         discarded.extend((!tracked[array.index()]).then_some(gradient));
     }
+    let claims = Claims::declare(&recorded, &activity, &mut signature);
     let first_log = kernel.signature.arrays.next_key();
     let arrays = reverse::Arrays {
         accesses: &accesses,
         gradients: &gradients,
         outcomes: &outcomes,
+        claims: &claims,
         first_log,
     };
     let signature = Arc::new(signature);
     let build = |kept: &KeptResults| {
         let (adjoint, trails) =
             reverse::adjoint(&recorded, signature.clone(), &activity, arrays, loop_state, kept)?;
-        Ok::<_, Error>((optimise(&checked(adjoint), &discarded), trails))
+        let claim = claims.writer(&adjoint).map(|writer| optimise(&checked(writer), &[]));
+        Ok::<_, Error>((optimise(&checked(adjoint), &discarded), claim, trails))
     };
-    let (mut adjoint, trails) = build(&KeptResults::default())?;
+    let (mut adjoint, claim, trails) = build(&KeptResults::default())?;
     if loop_state == LoopState::Growing
         && let Some(kept) = KeptResults::find(&recorded, &adjoint, &trails)
     {
@@ -131,6 +138,8 @@ pub fn differentiate(
     Ok(Derivative {
         recorded: optimise(&recorded, &unread),
         adjoint,
+        claim,
+        claims: claims.arrays(),
         gradients,
         outcomes,
         discarded,

@@ -21,6 +21,7 @@ use rustc_hash::FxHashMap;
 
 use super::LoopState;
 use super::activity::Activity;
+use super::claims::Claims;
 use super::rules::{has_slope, times_slope};
 use super::trails::KeptResults;
 use crate::Error;
@@ -37,6 +38,7 @@ pub struct Arrays<'a> {
     pub accesses: &'a Accesses,
     pub gradients: &'a SecondaryMap<ArrayId, Option<ArrayId>>,
     pub outcomes: &'a SecondaryMap<ArrayId, Option<ArrayId>>,
+    pub claims: &'a Claims,
     pub first_log: ArrayId,
 }
 
@@ -186,6 +188,10 @@ impl<'a> Reverse<'a> {
                 }
             }
             Op::Store { address, value } | Op::Accumulate { address, value } => {
+                if matches!(op, Op::Store { .. }) && address.array < self.arrays.first_log {
+                    let address = self.copier.address(address);
+                    self.arrays.claims.check(&mut self.copier.build, address);
+                }
                 let Some(gradient) = self.gradient_of(address) else { return };
                 let cotangent = self.copier.build.load(gradient.clone());
                 self.add_cotangent(*value, cotangent);

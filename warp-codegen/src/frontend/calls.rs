@@ -43,7 +43,11 @@ impl Code {
 impl Callee {
     /// The body, or the path of a function that hides it.
     pub fn new(define: Define) -> Result<Self, &'static str> {
-        Ok(match define() {
+        Self::of(define())
+    }
+
+    pub fn of(body: Body) -> Result<Self, &'static str> {
+        Ok(match body {
             Body::Intrinsic(intrinsic) => Self::Intrinsic(intrinsic),
             Body::Unmarked(path) => return Err(path),
             Body::Source(definition) => {

@@ -14,7 +14,7 @@ use super::stored::{Memory, Variable};
 use super::syntax::{Expr, LabelId, Line, LocalId, Syntax, WitnessId};
 use super::typing::MISTYPED;
 use super::value::{Place, Root, Val};
-use super::{Define, Names, RecordKind, Type, Witness};
+use super::{Body, Define, Names, RecordKind, Type, Witness};
 use crate::Error;
 use crate::ir::{
     ArrayId, Builder, Const, Fault, Form, Function, ParamDecl, Prim, Scalar, Signature, Site,
@@ -102,8 +102,8 @@ pub(super) struct Elaborator {
 }
 
 /// The IR of `kernel`. Its parameters are the extents of the grid, and then those of each argument.
-pub fn elaborate(kernel: Define, arguments: Arguments) -> Result<Function, Error> {
-    let Ok(Callee::Source(source)) = Callee::new(kernel) else { panic!("a kernel has a body") };
+pub fn elaborate(kernel: Body, arguments: Arguments) -> Result<Function, Error> {
+    let Ok(Callee::Source(source)) = Callee::of(kernel) else { panic!("a kernel has a body") };
     let Syntax { name, line, ref params, .. } = source.syntax;
     let mut memory = Memory::default();
     let mut additions = Additions::default();

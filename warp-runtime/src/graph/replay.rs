@@ -1,17 +1,17 @@
-//! Runs a graph's commands on a state: as a CUDA graph on a GPU, and otherwise one by one.
+//! Runs a graph's commands on a state: as one batch if the device has those, and otherwise one by one.
 
 use std::any::TypeId;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use super::capture::{Source, refuse_nesting};
-use super::{Command, Slot, StateArray};
-use crate::cuda::{self, Gpu, Prepared, Work};
-use crate::device::Kind;
-use crate::executable::{Code, Inputs};
-use crate::launch::PerArray;
-use crate::memory::Buffer;
-use crate::tape::Epoch;
-use crate::{Device, Error, RawArray, Result, Shape};
+use super::links::Effect;
+use super::refuse_nesting;
+use crate::PerArray;
+use crate::array::StateArray;
+use crate::backend::{Batch, Buffer, Command, Device, Journal};
+use crate::error::{Error, Result};
+use crate::lineage::Time;
+use crate::shape::Shape;
+use crate::stream::{Capture, Listed, Slot, Source, gate};
 
 /// What an array of the state must be.
 #[derive(PartialEq)]
@@ -22,199 +22,169 @@ pub(super) struct Expected {
 }
 
 impl Expected {
-    pub fn of(element: TypeId, array: &RawArray) -> Self {
-        Self { element, shape: array.shape.clone(), device: array.device() }
+    pub fn of(member: &StateArray) -> Self {
+        Self {
+            element: member.ty,
+            shape: member.array.shape.clone(),
+            device: member.array.device(),
+        }
     }
 
     pub fn compare(expected: &[Self], state: &[StateArray], when: &str) -> Result<()> {
         if let Some(k) = state
             .iter()
-            .position(|(_, array)| !array.is_contiguous() || array.lineage.live_tangent().is_some())
+            .position(|it| !it.array.is_contiguous() || it.array.lineage.live_tangent().is_some())
         {
             return Err(Error::Capture(format!(
                 "array {k} of the state is a view or has a tangent {when}; make it `contiguous`, outside `jvp`"
             )));
         }
         let mut pairs = expected.iter().zip(state);
-        let cause =
-            match pairs.position(|(was, (element, array))| *was != Self::of(*element, array)) {
-                _ if expected.len() != state.len() => {
-                    format!("{} arrays, and has {}", expected.len(), state.len())
-                }
-                Some(k) if expected[k].element != state[k].0 => {
-                    format!("another type as array {k} than it has")
-                }
-                Some(k) => {
-                    let (was, is) = (&expected[k], &state[k].1);
-                    format!(
-                        "shape {:?} on {} as array {k}, and has {:?} on {}",
-                        was.shape,
-                        was.device,
-                        is.shape,
-                        is.device()
-                    )
-                }
-                None => return Ok(()),
-            };
+        let cause = match pairs.position(|(was, member)| *was != Self::of(member)) {
+            _ if expected.len() != state.len() => {
+                format!("{} arrays, and has {}", expected.len(), state.len())
+            }
+            Some(k) if expected[k].element != state[k].ty => {
+                format!("another type as array {k} than it has")
+            }
+            Some(k) => {
+                let (was, is) = (&expected[k], &state[k].array);
+                format!(
+                    "shape {:?} on {} as array {k}, and has {:?} on {}",
+                    was.shape,
+                    was.device,
+                    is.shape,
+                    is.device()
+                )
+            }
+            None => return Ok(()),
+        };
         Err(Error::Capture(format!("the state was captured with {cause} {when}")))
     }
 }
 
 /// Captured work on untyped arrays.
 pub struct RawGraph {
-    device: Device,
+    /// `None` if it has neither a state nor commands.
+    device: Option<Device>,
     expected: Vec<Expected>,
-    /// For each array of the state, whether a replay writes it, and whether from a marked array.
-    is_written: Vec<bool>,
-    is_derived: Vec<bool>,
+    /// For each array of the state, what a replay does to its links, if it writes the array.
+    effects: Vec<Option<Effect>>,
     /// The buffers of the slots that follow the state's.
     buffers: Vec<Arc<Buffer>>,
-    commands: Vec<Command>,
+    commands: Vec<Listed>,
     journals: usize,
     /// Held during a replay, which has the temporaries to itself.
     built: Mutex<Option<Built>>,
 }
 
-/// The CUDA graph for a state at these addresses.
+/// The device's batch, if it has one, for a state at these addresses.
 struct Built {
-    addresses: PerArray<u64>,
-    graph: cuda::Graph,
-    _launches: Vec<Option<Prepared>>,
+    addresses: PerArray<usize>,
+    batch: Option<Box<dyn Batch>>,
 }
+
+type Journals = Vec<OnceLock<Box<dyn Journal>>>;
 
 impl RawGraph {
     pub(super) fn new(
-        device: Device,
+        capture: Capture,
         expected: Vec<Expected>,
-        is_derived: Vec<bool>,
-        slots: Vec<Source>,
-        commands: Vec<Command>,
-        journals: usize,
+        effects: Vec<Effect>,
     ) -> Result<Self> {
+        let Capture { device, slots, commands, journals, .. } = capture;
         let buffer = |source| match source {
             Source::State => None,
             Source::Constant(buffer) => Some(Ok(buffer)),
-            Source::Temporary(bytes) => Some(Buffer::allocate(device, bytes, true).map(Arc::new)),
+            Source::Temporary(bytes) => Some(Buffer::allocate(device?, bytes, true).map(Arc::new)),
         };
         let buffers = slots.into_iter().filter_map(buffer).collect::<Result<_>>()?;
-        let is_written =
-            (0..expected.len()).map(|slot| commands.iter().any(|it| it.writes(slot))).collect();
-        Ok(Self {
-            device,
-            expected,
-            is_written,
-            is_derived,
-            buffers,
-            commands,
-            journals,
-            built: Mutex::new(None),
-        })
+        let cells: Journals = (0..journals).map(|_| OnceLock::new()).collect();
+        let mut is_written = vec![false; expected.len()];
+        for command in &commands {
+            for (k, slot) in command.slots.iter().enumerate() {
+                if let Some(is_written) = slot.and_then(|slot| is_written.get_mut(slot)) {
+                    *is_written |= command.action(&cells).writes(k);
+                }
+            }
+        }
+        let effects =
+            effects.into_iter().zip(is_written).map(|(effect, is)| is.then_some(effect)).collect();
+        Ok(Self { device, expected, effects, buffers, commands, journals, built: Mutex::new(None) })
     }
 
     /// Does to `state` what the captured work would.
     pub fn replay(&self, mut state: Vec<StateArray>) -> Result<()> {
         refuse_nesting("replayed")?;
         Expected::compare(&self.expected, &state, "now")?;
-        for ((_, array), _) in
-            state.iter_mut().zip(&self.is_written).filter(|(_, is_written)| **is_written)
-        {
-            array.unshare()?;
+        let Some(device) = self.device else { return Ok(()) };
+        for (member, _) in state.iter_mut().zip(&self.effects).filter(|it| it.1.is_some()) {
+            member.array.unshare()?;
         }
 
         let mut built = self.built.lock().unwrap_or_else(PoisonError::into_inner);
         let buffer = |slot: Slot| {
-            state.get(slot).map_or_else(|| &self.buffers[slot - state.len()], |it| &it.1.buffer)
+            state.get(slot).map_or_else(|| &self.buffers[slot - state.len()], |it| &it.array.buffer)
         };
-        // SAFETY: the state has the types, shapes and device that it was captured with, so every slot
-        // has the size that its commands were listed for. Commands write only temporaries, which the
-        // lock guards, and arrays of the state that have just been made writable.
-        let result = unsafe {
-            match self.device.0 {
-                // A launch with a journal has to be waited for, which a CUDA graph cannot do.
-                Kind::Cuda(ordinal) if self.journals == 0 => {
-                    self.run_graph(Gpu::get(ordinal)?, &buffer, &mut built)
-                }
-                _ => self.run_list(&buffer),
-            }
-        };
+        // SAFETY: the state has the types that it was captured with. Commands write only temporaries,
+        // which the lock guards, and arrays of the state, which are borrowed exclusively.
+        let result = unsafe { self.run(device, &buffer, &mut built) };
 
-        let inherited =
-            state.iter().map(|(_, array)| array.lineage.derived_at).max().unwrap_or_default();
-        for (k, (_, array)) in state.iter_mut().enumerate().filter(|&(k, _)| self.is_written[k]) {
-            array.lineage.written(None, if self.is_derived[k] { Epoch::now() } else { inherited });
+        let sources: PerArray<_> =
+            self.effects.iter().map(|it| Some(it.as_ref()?.apply(&state))).collect();
+        for (member, sources) in state.iter_mut().zip(sources).filter(|it| it.1.is_some()) {
+            member.array.lineage.write(sources, None, None, Time::now());
         }
         result
     }
 
     /// # Safety
     ///
-    /// Each slot's buffer has its size and the graph's device, and nothing else uses one that is written.
-    unsafe fn run_list<'a>(&self, buffer: &impl Fn(Slot) -> &'a Arc<Buffer>) -> Result<()> {
-        let journals: Vec<_> = (0..self.journals).map(|_| OnceLock::new()).collect();
-        // SAFETY: the caller vouches for the buffers, and each launch was sound when it was listed.
-        self.commands.iter().try_for_each(|command| unsafe {
-            match command {
-                Command::Clear(slot) => buffer(*slot).clear(),
-                Command::Copy { to, from } => buffer(*to).copy_from(buffer(*from)),
-                Command::Launch { code, params, arrays, journal } => {
-                    let arrays: PerArray<_> = arrays.iter().map(|slot| slot.map(buffer)).collect();
-                    code.run(Inputs {
-                        params,
-                        arrays: &arrays,
-                        journal: journal.map(|k| &journals[k]),
-                    })
-                    .map(drop)
-                }
-            }
-        })
-    }
-
-    /// # Safety
-    ///
-    /// As for [`Self::run_list`].
-    unsafe fn run_graph<'a>(
+    /// Each slot's buffer has the type that it was listed with, and nothing else uses one that is written.
+    unsafe fn run<'a>(
         &self,
-        gpu: &'static Gpu,
+        device: Device,
         buffer: &impl Fn(Slot) -> &'a Arc<Buffer>,
         built: &mut Option<Built>,
     ) -> Result<()> {
-        let state = (0..self.expected.len())
-            .map(|slot| Ok((buffer(slot).on_gpu()?, self.is_written[slot])));
-        let state: PerArray<_> = state.collect::<Result<_>>()?;
-        let addresses: PerArray<_> = state.iter().map(|(memory, _)| memory.address).collect();
-        let built = match built.take().filter(|built| built.addresses == addresses) {
+        let journals: Journals = (0..self.journals).map(|_| OnceLock::new()).collect();
+        let state = 0..self.expected.len();
+        let addresses = state.clone().map(|slot| buffer(slot).address()).collect::<Result<_>>()?;
+        let is_current = |built: &Built| built.batch.is_none() || built.addresses == addresses;
+        let built = match built.take().filter(is_current) {
             Some(current) => built.insert(current),
-            None => built.insert(self.build(gpu, buffer, addresses)?),
+            None => {
+                built.insert(Built { addresses, batch: self.build(device, buffer, &journals)? })
+            }
         };
-        // SAFETY: the graph was built for a state at these addresses, and `self` holds the rest.
-        unsafe { built.graph.launch(state.iter().copied()) }
+        if let Some(batch) = &built.batch {
+            let shared = state.map(|slot| (&**buffer(slot), self.effects[slot].is_some()));
+            // SAFETY: the batch was built for a state of these sizes at these addresses, which has just
+            // been made writable where it is written, and `self` holds the rest.
+            return unsafe { batch.run(&shared.collect::<PerArray<_>>()) };
+        }
+        for listed in &self.commands {
+            let mut buffers = PerArray::new();
+            listed.slots.iter().for_each(|slot| buffers.push(slot.map(buffer)));
+            // SAFETY: the caller vouches for the buffers, and the journals are new.
+            unsafe { gate::run(Command { action: listed.action(&journals), buffers: &buffers }) }?;
+        }
+        Ok(())
     }
 
     fn build<'a>(
         &self,
-        gpu: &'static Gpu,
+        device: Device,
         buffer: &impl Fn(Slot) -> &'a Arc<Buffer>,
-        addresses: PerArray<u64>,
-    ) -> Result<Built> {
-        let prepare = |command: &Command| match command {
-            &Command::Launch { code, ref params, ref arrays, .. } if code.threads(params) > 0 => {
-                let Code::Cuda(code) = &code.code else { unreachable!("a graph has one device") };
-                let arrays: PerArray<_> = arrays.iter().map(|slot| slot.map(buffer)).collect();
-                code.prepare(Inputs { params, arrays: &arrays, journal: None }, None).map(Some)
-            }
-            _ => Ok(None),
-        };
-        let launches = self.commands.iter().map(prepare).collect::<Result<Vec<_>>>()?;
-        let mut work = Vec::new();
-        for (command, launch) in self.commands.iter().zip(&launches) {
-            work.extend(match *command {
-                Command::Clear(slot) => Some(Work::Clear(buffer(slot).on_gpu()?)),
-                Command::Copy { to, from } => {
-                    Some(Work::Copy { to: buffer(to).on_gpu()?, from: buffer(from).on_gpu()? })
-                }
-                Command::Launch { .. } => launch.as_ref().map(Work::Launch),
-            });
-        }
-        Ok(Built { addresses, graph: cuda::Graph::new(gpu, &work)?, _launches: launches })
+        journals: &Journals,
+    ) -> Result<Option<Box<dyn Batch>>> {
+        let resolve = |listed: &Listed| listed.slots.iter().map(|slot| slot.map(buffer)).collect();
+        let buffers: Vec<Vec<_>> = self.commands.iter().map(resolve).collect();
+        let commands = self.commands.iter().zip(&buffers);
+        let commands: Vec<_> = commands
+            .map(|(listed, buffers)| Command { action: listed.action(journals), buffers })
+            .collect();
+        commands.iter().try_for_each(|&command| gate::check(command).map(drop))?;
+        device.backend().batch(&commands)
     }
 }

@@ -1,73 +1,53 @@
-//! Going backward: reverses each entry, last first.
-//!
-//! A pass changes nothing but its own buffers, so it can be abandoned. It first runs with the cheap
-//! optimistic products, and starts again with exact ones if those ever give a NaN.
+//! A backward pass through a tape.
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use wp_codegen::ir::Element;
 use wp_codegen::lower::Products;
 
-use super::entry::Entry;
-use super::inputs::Inputs;
-use super::record::{Missed, Recording, missed};
 use super::second::BackwardPass;
-use super::{Epoch, Node, suspended, with_recording};
-use crate::executable::{Inputs as LaunchInputs, Outcome};
-use crate::memory::Buffer;
-use crate::{Error, RawArray, Result, builtin, graph, tangent};
+use super::{RawGradients, RawTape};
+use crate::array::RawArray;
+use crate::backend::Buffer;
+use crate::context::{self, suspended};
+use crate::error::{Error, Result};
+use crate::lineage::{Gap, Levels, Lineage, Link, Node, Route, Time, Union, too_deep};
+use crate::record::{Contents, Gradient, Input, Kind, Pass, Recorder, Span, Viewpoint, Work, sums};
 
-/// `None` is zero.
-pub(super) type Gradient = Option<Arc<Buffer>>;
-
-/// The gradients that a backward pass found.
-pub struct RawGradients {
-    inputs: Inputs,
-    found: FxHashMap<Node, Gradient>,
-    derived_at: Epoch,
-    /// The tape that recorded the pass, and its node for each gradient.
-    recorded: Option<(Epoch, FxHashMap<Node, Node>)>,
+/// Where a pass starts, and what it goes through.
+pub(super) struct Start {
+    /// The output's node and its gradient, unless it is a constant.
+    pub seed: Option<(Node, Arc<Buffer>)>,
+    /// The spans that the output leads back to, in order.
+    pub spans: Vec<Arc<Contents>>,
+    /// The output's links, as this tape sees them.
+    pub links: Vec<Link>,
+    /// The versions that those spans and the tape's present round had met by then.
+    pub inputs: Vec<Input>,
+    pub time: Time,
+    pub round: u64,
 }
 
-impl RawGradients {
-    /// The gradient with respect to `array`, which has its type and shape.
-    pub fn wrt(&self, array: &RawArray) -> Result<RawArray> {
-        let refuse = |cause: &str| Error::Gradient(cause.to_owned());
-        let mark = array
-            .lineage
-            .mark
-            .as_ref()
-            .ok_or_else(|| refuse("this array was never marked with `requires_grad`"))?;
-        if array.form().view().is_some_and(|view| view.overlaps) {
-            return Err(refuse(
-                "a broadcast view has no gradient of its own; ask for that of its source",
-            ));
+/// The contents of `roots` and of the spans that they lead back to, in the order of recording.
+pub(super) fn spans_behind(mut roots: Vec<Arc<Span>>) -> Result<Vec<Arc<Contents>>> {
+    let mut visited = FxHashSet::default();
+    let mut found = Vec::new();
+    while let Some(span) = roots.pop() {
+        if visited.insert(span.started.0) {
+            let contents = span.contents().clone().ok_or_else(|| {
+                Error::Gradient("the output comes from a recording that has not ended".to_owned())
+            })?;
+            roots.extend(contents.earlier.iter().cloned());
+            // A standing span reads from no tape, but may have started while one was recording.
+            found.push(((span.tape.kind != Kind::Standing, span.started), contents));
         }
-        let node = self.inputs.resolve(mark);
-        let buffer = match node.and_then(|node| self.found[&node].clone()) {
-            Some(buffer) => buffer.to(array.device())?,
-            None => Buffer::zeroed(array.device(), array.buffer.bytes())?,
-        };
-        assert_eq!(
-            buffer.bytes(),
-            array.buffer.bytes(),
-            "a marked array keeps its storage's size for life"
-        );
-        let mut gradient =
-            RawArray { view: array.view.clone(), ..RawArray::new(buffer, array.shape.clone()) };
-        let recorded = self
-            .recorded
-            .as_ref()
-            .map(|(tape, nodes)| (*tape, node.and_then(|node| nodes.get(&node).copied())));
-        gradient.lineage.written(recorded, self.derived_at);
-        Ok(gradient)
     }
+    found.sort_unstable_by_key(|&(order, _)| order);
+    Ok(found.into_iter().map(|(_, contents)| contents).collect())
 }
 
-impl Recording {
-    /// The node that a pass from `output` starts at, and its gradient.
-    ///
+impl RawTape {
     /// # Safety
     ///
     /// `seed` is contiguous, and both have elements of type `element`.
@@ -75,8 +55,12 @@ impl Recording {
         &self,
         output: &RawArray,
         seed: &RawArray,
-        element: &dyn Fn() -> Element,
-    ) -> Result<Option<(Node, Arc<Buffer>)>> {
+        element: &Element,
+    ) -> Result<Start> {
+        let refuse = |cause: &str| Error::Gradient(cause.to_owned());
+        if self.book.recordings == 0 {
+            return Err(refuse("this tape has recorded nothing"));
+        }
         if output.shape != seed.shape {
             let cause = format!(
                 "the output has shape {:?}, but its seed has {:?}",
@@ -84,200 +68,168 @@ impl Recording {
             );
             return Err(Error::shape("backward", cause));
         }
-        self.refuse_if_failed()?;
-        if self.sessions.iter().any(|session| session.is_running())
-            || seed.lineage.live_tangent().is_some()
+        let seen = Viewpoint::new(vec![self.state.clone()], None).see(&output.lineage);
+        let mark = output.lineage.mark.as_ref();
+        if seen.witnesses == 0 && !mark.is_some_and(|it| self.book.inputs.contains_key(&it.version))
         {
-            return Err(tangent::too_deep());
+            return Err(refuse(
+                "the output was not computed in this tape's recording, or has been written since",
+            ));
         }
-        let as_input = || output.lineage.mark.as_ref().and_then(|mark| self.inputs.node_of(mark));
-        let node = match output.lineage.recorded {
-            Some((tape, node)) if tape == self.id && node.is_none_or(|node| node < self.nodes) => node,
-            _ => Some(as_input().ok_or_else(|| {
-                Error::Gradient("the output was not computed in this tape's recording, or has been written since".to_owned())
-            })?),
+        let spans = spans_behind(seen.span_at(0).into_iter().cloned().collect())?;
+        spans.iter().try_for_each(|span| span.refuse_if_failed())?;
+        let mut sessions = spans.iter().flat_map(|span| &span.sessions);
+        if sessions.any(|session| session.is_running()) || seed.lineage.live_tangent().is_some() {
+            return Err(too_deep());
+        }
+        self.state.close();
+
+        // Standing spans have no round, and a marked output may have been marked after its span.
+        let own = spans.last().filter(|span| span.round > 0);
+        let born = mark.map(|mark| mark.born).unwrap_or_default();
+        let time = own.map_or_else(Time::now, |span| span.ended.max(born));
+        let round = own.map_or(self.book.round, |span| span.round);
+        let met = spans.iter().flat_map(|span| &span.inputs).chain(self.book.inputs.values());
+        // A copy is of the value that its source had when it was made, however long ago that was.
+        let dated = |&input: &Input| {
+            if input.round == 0 { Input { met: time, round, ..input } } else { input }
         };
-        let gradient = match output.view {
-            None => seed.buffer.clone(),
-            // SAFETY: the seed has the output's type and shape.
-            Some(_) => unsafe {
-                suspended(|| builtin::into_storage(seed.detached(), &output.outline(), &element()))
-            }?,
-        };
-        Ok(node.map(|node| (node, gradient)))
+        let mut inputs: Vec<_> = met.map(dated).filter(|input| input.met <= time).collect();
+        let node = seen.node().filter(|_| seen.followed != 0);
+        inputs.extend(mark.filter(|_| seen.askers != 0).map(|mark| Input {
+            version: mark.version,
+            born: mark.born,
+            node,
+            met: time,
+            round,
+            recording: self.book.recordings,
+            place: self.book.place,
+        }));
+        // SAFETY: the seed has the output's type and shape.
+        let gradient = || unsafe { sums::of_storage(seed.detached(), &output.outline(), element) };
+        let seed = node.map(|node| gradient().map(|gradient| (node, gradient))).transpose()?;
+        Ok(Start { seed, spans, links: seen.links(Gap::OtherTape).collect(), inputs, time, round })
     }
 
+    pub(super) fn new_pass(
+        &self,
+        start: &Start,
+        products: Products,
+        element: &Element,
+    ) -> Result<Pass> {
+        let boundaries = start.spans.iter().flat_map(|span| &span.boundaries).map(|it| it.node);
+        let wanted = start.inputs.iter().filter_map(|input| input.node).chain(boundaries);
+        let mut pass = Pass::new(self.state.clone(), products, wanted);
+        start.seed.clone().map(|(node, seed)| pass.deposit(node, seed, element)).transpose()?;
+        Ok(pass)
+    }
+
+    /// The gradients of the sum of `output` times `seed`.
+    ///
     /// # Safety
     ///
-    /// As for [`Self::start`].
-    pub(super) unsafe fn backward(
+    /// `seed` is contiguous, and both have elements of type `element`.
+    pub unsafe fn backward(
         &self,
         output: &RawArray,
         seed: &RawArray,
-        element: &dyn Fn() -> Element,
+        element: &Element,
     ) -> Result<RawGradients> {
         // SAFETY: the caller's guarantees are passed on.
         let start = unsafe { self.start(output, seed, element) }?;
-        // A graph cannot start again, and a GPU would have to be waited for.
-        let may_retry =
-            output.device().is_host() && graph::with_capture(|capture| capture.is_none());
-        for products in
-            [Products::Optimistic, Products::Exact].into_iter().skip((!may_retry).into())
-        {
-            let mut pass = Pass::new(self, start.clone(), products);
-            if suspended(|| pass.run(&self.entries))? == Outcome::Done {
-                // Waiting only now leaves the GPU no gap between the two passes.
-                self.watches.iter().try_for_each(|watch| watch.wait())?;
-                self.refuse_if_failed()?;
-                for (&node, found) in &mut pass.found {
-                    *found = found.take().or(pass.gradients[node].take());
-                }
-                let mut gradients = RawGradients {
-                    inputs: self.inputs.clone(),
-                    found: pass.found,
-                    derived_at: Epoch::now(),
-                    recorded: None,
-                };
-                if self.replayed.is_some() {
-                    gradients.recorded =
-                        self.join_outer(&gradients, start, [output, seed], element())?;
-                }
-                return Ok(gradients);
-            }
+        // A graph cannot go back to use exact products.
+        let is_capturing = context::with(|work| work.stream.is_capturing());
+        let products = if is_capturing { Products::Exact } else { Products::Optimistic };
+        let mut pass = self.new_pass(&start, products, element)?;
+        suspended(|| {
+            pass.run(start.spans.iter().rev().flat_map(|span| span.entries.iter().rev()))
+        })?;
+        // Waiting only now leaves a GPU no gap between the two passes.
+        for span in &start.spans {
+            span.fences.iter().try_for_each(|fence| fence.wait())?;
+            span.refuse_if_failed()?;
         }
-        unreachable!("exact products always finish")
-    }
+        let found = pass.into_wanted();
 
-    /// Makes a nested tape's backward pass an entry of the outer tape, if that is still recording.
-    fn join_outer(
-        &self,
-        gradients: &RawGradients,
-        start: Option<(Node, Arc<Buffer>)>,
-        [output, seed]: [&RawArray; 2],
-        element: Element,
-    ) -> Result<Option<(Epoch, FxHashMap<Node, Node>)>> {
-        with_recording(|outer| {
-            let Some(outer) = outer.filter(|outer| outer.id == self.id) else { return Ok(None) };
-            let Some((start, seed_buffer)) = start else {
-                return Ok(Some((self.id, FxHashMap::default())));
-            };
-            let seed_node =
-                outer.meet(&seed.lineage).map_err(|Missed| missed("`backward`: the seed"))?;
-            if seed_node.is_some() && output.view.is_some() {
-                return Err(Error::Gradient(
-                    "with a tracked seed, the output must be `contiguous`".to_owned(),
-                ));
-            }
-            let reached = gradients.found.iter().filter(|(_, gradient)| gradient.is_some());
-            let found: Vec<_> = reached.map(|(&node, _)| (node, outer.new_node())).collect();
-            let pass = BackwardPass {
-                steps: self.replayed.clone().expect("the tape is nested"),
-                output: start,
-                element,
-                seed: RawArray::new(seed_buffer, output.storage_len().into()),
-                seed_node,
-                found: found.clone(),
-            };
-            outer.nested.iter_mut().for_each(|tape| {
-                tape.spoil("a backward pass can be differentiated once, not twice")
-            });
-            outer.push(Entry::Other(Arc::new(pass)), None, None, output.device());
-            Ok(Some((self.id, found.into_iter().collect())))
-        })
-    }
-
-    pub(super) fn refuse_if_failed(&self) -> Result<()> {
-        let fault = || self.watches.iter().find_map(|watch| watch.fault());
-        let cause = self
-            .spoiled
-            .clone()
-            .or_else(|| Some(format!("a recorded launch failed: {}", fault()?)));
-        cause.map_or(Ok(()), |cause| {
-            Err(Error::Gradient(format!("this tape cannot run backward: {cause}")))
-        })
-    }
-}
-
-pub(super) struct Pass<'a> {
-    pub recording: &'a Recording,
-    /// The gradient of each node so far. It has the type and size of the node's storage.
-    pub gradients: Vec<Gradient>,
-    /// The finished gradients of the nodes that can be asked for.
-    found: FxHashMap<Node, Gradient>,
-    pub products: Products,
-}
-
-impl<'a> Pass<'a> {
-    pub fn new(
-        recording: &'a Recording,
-        start: Option<(Node, Arc<Buffer>)>,
-        products: Products,
-    ) -> Self {
-        let mut gradients = vec![None; recording.nodes];
-        start.into_iter().for_each(|(node, seed)| gradients[node] = Some(seed));
-        Self {
-            recording,
-            gradients,
-            found: recording.inputs.nodes().map(|node| (node, None)).collect(),
-            products,
-        }
-    }
-
-    pub fn run(&mut self, entries: &[Entry]) -> Result<Outcome> {
-        for entry in entries.iter().rev() {
-            if entry.step().reverse(self)? != Outcome::Done {
-                return Ok(Outcome::NeedsExactProducts);
-            }
-        }
-        Ok(Outcome::Done)
-    }
-
-    /// Takes the gradient of a node that the entry being reversed made, which is now complete.
-    pub fn finish(&mut self, node: Node) -> Gradient {
-        let gradient = self.gradients[node].take();
-        if let Some(found) = self.found.get_mut(&node).filter(|_| gradient.is_some()) {
-            found.clone_from(&gradient);
-        }
-        gradient
-    }
-
-    /// Adds `term`, a gradient with elements of type `element`, to that of `node`.
-    pub fn deposit(&mut self, node: Node, mut term: Arc<Buffer>, element: &Element) -> Result<()> {
-        let Some(sum) = &mut self.gradients[node] else {
-            self.gradients[node] = Some(term);
-            return Ok(());
+        let ends = Ends { output, seed, element };
+        let (mut lineage, levels) =
+            context::with(|work| self.lineage_of(&mut work.recorder, &start, ends));
+        let nodes = if levels == 0 {
+            FxHashMap::default()
+        } else {
+            join_outer(&start, ends, &found, levels)?
         };
-        assert_eq!(sum.bytes(), term.bytes(), "both are gradients of one node");
-        if !sum.is_writable() {
-            let writable = if term.is_writable() { term } else { term.duplicate()? };
-            term = std::mem::replace(sum, writable);
-        }
-        // SAFETY: both have that many elements, and the sum has no other owner.
-        unsafe { add(sum, &term, [element; 2]) }
+        lineage.span = context::with(|work| work.recorder.view.span.clone());
+        Ok(RawGradients::new(self.state.clone(), start, found, lineage, nodes))
     }
 
-    /// The same for a `term` that has the [widened](Element::widened) one of the two `elements`.
-    pub fn deposit_wide(
-        &mut self,
-        node: Node,
-        term: Arc<Buffer>,
-        elements: [&Element; 2],
-    ) -> Result<()> {
-        let rounded =
-            Buffer::zeroed(term.device(), term.bytes() / elements[1].size * elements[0].size)?;
-        // SAFETY: the new buffer has been made to match.
-        unsafe { add(&rounded, &term, elements) }?;
-        self.deposit(node, rounded, elements[0])
+    /// The lineage of the gradients of a pass, and the levels around it that follow them.
+    fn lineage_of(&self, recorder: &mut Recorder, start: &Start, ends: Ends) -> (Lineage, Levels) {
+        let refusal = start.spans.iter().find_map(|span| match span.replays {
+            None => Some(Gap::Backward),
+            Some(Err(cause)) => Some(Gap::SecondOrder(cause)),
+            Some(Ok(_)) => None,
+        });
+        let [output, seed] = [ends.output, ends.seed].map(|it| recorder.view.see(&it.lineage));
+        let refusal = refusal.or((seed.followed != 0 && ends.output.view.is_some())
+            .then_some(Gap::SecondOrder("its seed is tracked and its output is not `contiguous`")));
+        let mut union = Union::default();
+        let mut levels = 0;
+        let links = output.links(Gap::Backward).chain(seed.links(Gap::Backward));
+        for mut link in links.filter(|link| link.route != Route::Bits && !self.owns(link)) {
+            link.route = Route::Gradient;
+            link = refusal.map_or(link, |gap| link.lost(gap));
+            levels |= link.followed;
+            union.add(link);
+        }
+        let host_time = ends.output.lineage.host_time.max(ends.seed.lineage.host_time);
+        recorder.add_reads(host_time, &mut union);
+        (Lineage { sources: union.finish(), host_time, ..Lineage::default() }, levels)
     }
 }
 
-/// # Safety
-///
-/// The two have equally many of their `elements`, and nothing else uses `sum`.
-unsafe fn add(sum: &Arc<Buffer>, term: &Arc<Buffer>, elements: [&Element; 2]) -> Result<()> {
-    let (term, add) = (term.to(sum.device())?, &builtin::add(elements, sum.device())?.forward);
-    let (params, arrays) =
-        (builtin::add_params(sum.bytes() / elements[0].size), [Some(sum), Some(&term)]);
-    // SAFETY: the caller vouches for the buffers.
-    unsafe { add.run(LaunchInputs { params: &params, arrays: &arrays, journal: None }) }.map(drop)
+/// What a pass was asked for.
+#[derive(Clone, Copy)]
+struct Ends<'a> {
+    output: &'a RawArray,
+    seed: &'a RawArray,
+    element: &'a Element,
+}
+
+/// Makes a pass an entry of the `levels` around it, and returns their node for each gradient `found`.
+fn join_outer(
+    start: &Start,
+    ends: Ends,
+    found: &FxHashMap<Node, Gradient>,
+    levels: Levels,
+) -> Result<FxHashMap<Node, Node>> {
+    let Some((output, seed)) = start.seed.clone() else { return Ok(FxHashMap::default()) };
+    // SAFETY: it is the gradient of the output's storage.
+    let seed = unsafe { sums::narrowed(seed, ends.element) }?;
+    let replays = start.spans.iter().filter_map(|span| span.replays.clone()?.ok());
+    let device = ends.output.device();
+    context::with(|context::Work { recorder, .. }| {
+        recorder.prepare(levels, device)?;
+        let [_, seed_node] =
+            [ends.output, ends.seed].map(|it| recorder.meet(&recorder.view.see(&it.lineage)));
+        // In the order of meeting, so that a checkpoint's step numbers them alike in each run.
+        let met = start.inputs.iter().filter_map(|input| input.node);
+        let mut nodes = FxHashMap::default();
+        for node in met.filter(|node| found[node].is_some()) {
+            nodes.entry(node).or_insert_with(|| recorder.new_node(levels));
+        }
+        let pass = BackwardPass {
+            steps: replays.collect(),
+            output,
+            element: ends.element.clone(),
+            seed: RawArray::new(seed, ends.output.storage_len().into()),
+            seed_node,
+            found: nodes.clone(),
+        };
+        for depth in crate::record::depths(levels) {
+            recorder.level(depth).stop_replays("a backward pass can be differentiated only once");
+        }
+        recorder.push(levels, Work::Other(Arc::new(pass)), None, None, device);
+        Ok(nodes)
+    })
 }

@@ -4,61 +4,29 @@ use std::sync::Arc;
 
 use wp_codegen::ir::Element;
 
-use super::backward::Pass;
-use super::entry::{Entry, Step};
-use super::record::{Missed, missed};
-use super::second::Action;
-use super::{Epoch, Node, unrecorded, with_recording};
-use crate::executable::Outcome;
-use crate::launch::PerArray;
-use crate::memory::Buffer;
-use crate::tangent::Session;
-use crate::{Error, RawArray, Result, builtin};
-
-/// An operation on untyped arrays. `wp::Operation` describes the methods.
-///
-/// # Safety
-///
-/// Given arrays of [`Self::element`], each method returns contiguous arrays of that element.
-#[expect(missing_docs, reason = "see `wp::Operation`")]
-pub unsafe trait RawOperation: Send + Sync + 'static {
-    fn name(&self) -> &'static str;
-    fn element(&self) -> Element;
-    fn has_recordable_tangent(&self) -> bool;
-    fn forward(&self, inputs: &[&RawArray], saved: &mut Vec<RawArray>) -> Result<RawArray>;
-    fn backward(
-        &self,
-        saved: &[RawArray],
-        seed: &RawArray,
-        wanted: &[bool],
-    ) -> Result<Vec<Option<RawArray>>>;
-    fn tangent(
-        &self,
-        inputs: &[&RawArray],
-        output: &RawArray,
-        tangents: &[Option<RawArray>],
-    ) -> Result<RawArray>;
-}
+use super::is_differentiated;
+use crate::PerArray;
+use crate::array::{Outline, RawArray};
+use crate::backend::{Device, Outcome};
+use crate::context::{self, unrecorded};
+use crate::error::{Error, Result};
+use crate::lineage::{Gap, Lineage, Node, Session, Time};
+use crate::record::{
+    Digest, Pass, RawOperation, Recorder, Replayed, Rerun, Step, Tally, Viewpoint, Work, sums,
+};
+use crate::shape::Shape;
 
 struct Applied {
     operation: Arc<dyn RawOperation>,
     element: Element,
+    /// That of a gradient.
+    wide: Option<Element>,
     saved: Vec<RawArray>,
     /// The node of each input that is tracked, and how it lies in its storage.
-    inputs: Vec<Option<(Node, crate::array::Outline)>>,
-    output: [Node; 1],
-    shape: crate::Shape,
-    device: crate::Device,
-}
-
-/// Whether a derivative is being taken of anything that is computed from `inputs`.
-pub fn is_differentiated(inputs: &[&RawArray]) -> bool {
-    inputs.iter().any(|input| input.lineage.live_tangent().is_some())
-        || with_recording(|recording| {
-            recording.is_some_and(|recording| {
-                inputs.iter().any(|input| !matches!(recording.meet(&input.lineage), Ok(None)))
-            })
-        })
+    inputs: Vec<Option<(Node, Outline)>>,
+    output: Node,
+    shape: Shape,
+    device: Device,
 }
 
 /// Runs `operation`, and records it or carries tangents through it.
@@ -69,20 +37,42 @@ pub fn is_differentiated(inputs: &[&RawArray]) -> bool {
 #[inline]
 pub unsafe fn apply(operation: impl RawOperation, inputs: &[&RawArray]) -> Result<RawArray> {
     let has_tangents = inputs.iter().any(|input| input.lineage.tangent.is_some());
-    if has_tangents || with_recording(|recording| recording.is_some()) {
+    if has_tangents || !operation.is_pure() || context::with(|work| work.recorder.is_recording()) {
         // SAFETY: the caller's guarantee is passed on.
         return unsafe { apply_shared(Arc::new(operation), inputs) };
     }
     let mut output = operation.forward(inputs, &mut Vec::new())?;
-    if output.lineage.live_tangent().is_some() {
-        return Err(unlisted(operation.name()));
-    }
-    note_derived(&mut output, inputs);
+    note_derived(operation.name(), &mut output, inputs);
     Ok(output)
 }
 
-fn unlisted(name: &str) -> Error {
-    Error::Gradient(format!("`{name}` uses a tracked array that is not one of its inputs"))
+/// Makes `output` a new array that `name` computed from `inputs` alone, in a way that no tape follows.
+#[inline]
+pub fn note_derived(name: &'static str, output: &mut RawArray, inputs: &[&RawArray]) {
+    let host_time = host_time(inputs);
+    output.lineage = Lineage { host_time, ..Lineage::default() };
+    context::with(|context::Work { recorder, .. }| {
+        if recorder.is_recording() || inputs.iter().any(|input| input.lineage.has_links()) {
+            let gap = Gap::UnrecordedOperation(name);
+            let derived =
+                recorder.derive(inputs.iter().map(|input| &input.lineage), gap, host_time);
+            match derived.followed {
+                0 => output.lineage.write(
+                    Some(derived.sources),
+                    recorder.view.span.as_ref(),
+                    None,
+                    host_time,
+                ),
+                _ => {
+                    recorder.write_unfollowed(&mut output.lineage, &derived.sources, gap, host_time)
+                }
+            }
+        }
+    });
+}
+
+fn host_time(inputs: &[&RawArray]) -> Time {
+    inputs.iter().map(|input| input.lineage.host_time).max().unwrap_or_default()
 }
 
 /// # Safety
@@ -92,97 +82,114 @@ pub(super) unsafe fn apply_shared(
     operation: Arc<dyn RawOperation>,
     inputs: &[&RawArray],
 ) -> Result<RawArray> {
-    let (name, session) = (operation.name(), Session::of(inputs.iter().copied())?);
-    let meet = |recording: &mut super::Recording| {
-        let node = |(k, input): (usize, &&RawArray)| {
-            recording.meet(&input.lineage).map_err(|Missed| missed(format!("`{name}`: input {k}")))
-        };
-        inputs.iter().enumerate().map(node).collect::<Result<PerArray<_>>>()
-    };
-    let nodes = with_recording(|recording| recording.map(meet)).transpose()?;
-    let started = with_recording(|recording| recording?.start_timing());
+    let name = operation.name();
+    let session = Session::of(inputs.iter().map(|input| &input.lineage))?;
+    let started = context::with(|context::Work { recorder, .. }| {
+        let seen = inputs.iter().map(|input| recorder.view.see(&input.lineage).followed);
+        let levels = seen.fold(0, |levels, followed| levels | followed);
+        inputs.first().map_or(Ok(None), |first| recorder.prepare(levels, first.device()))
+    })?;
 
-    let (constants, mut saved): (PerArray<_>, _) =
-        (inputs.iter().map(|input| input.detached()).collect(), Vec::new());
+    let constants: PerArray<_> = inputs.iter().map(|input| input.detached()).collect();
+    let mut saved = Vec::new();
     let mut output =
         unrecorded(|| operation.forward(&constants.iter().collect::<PerArray<_>>(), &mut saved))?;
     if output.lineage.live_tangent().is_some() {
-        return Err(unlisted(name));
+        return Err(Error::Gradient(format!("`jvp` cannot go through {}", Gap::Unlisted(name))));
     }
-    let own_past = output.lineage.passes_on();
-    output = output.detached();
-    let derived_at = inputs.iter().map(|input| input.lineage.passes_on()).max().unwrap_or_default();
+    saved.iter_mut().for_each(|array| array.lineage = Lineage::default());
+    let is_tracked = context::with(|context::Work { recorder, .. }| {
+        record(recorder, &operation, inputs, &mut output, saved, started)
+    });
 
-    let mut is_tracked = false;
-    let recorded = with_recording(|recording| {
-        let (Some(recording), Some(nodes)) = (recording, nodes) else { return Ok(None) };
-        if own_past >= recording.id {
-            return Err(unlisted(name));
-        }
-        is_tracked = nodes.iter().any(Option::is_some);
-        let node = is_tracked.then(|| recording.new_node());
-        if let Some(node) = node {
-            let action = || Action::Operation(operation.clone());
-            let replayed = recording.replayed(action, constants.iter().zip(nodes.iter().copied()));
-            let applied = Applied {
-                element: operation.element(),
-                operation: operation.clone(),
-                saved,
-                inputs: inputs
-                    .iter()
-                    .zip(nodes)
-                    .map(|(input, node)| Some((node?, input.outline())))
-                    .collect(),
-                output: [node],
-                shape: output.shape.clone(),
-                device: output.device(),
-            };
-            recording.push(
-                Entry::Other(Arc::new(applied)),
-                replayed.map(|it| it.giving([(inputs.len(), node)])),
-                started,
-                output.device(),
-            );
-        }
-        Ok(Some((recording.id, node)))
-    })?;
-    output.lineage.written(recorded, derived_at.max(own_past));
-
-    if let Some(session) = session {
-        let has_tracked_tangent = || {
-            inputs.iter().filter_map(|input| input.tangent()).any(|it| is_differentiated(&[&it]))
-        };
-        if (is_tracked || has_tracked_tangent()) && !operation.has_recordable_tangent() {
-            return Err(Error::Gradient(format!("`{name}` has no second derivative")));
-        }
-        super::note_session(&session);
-        let mut primals: PerArray<_> = inputs.iter().map(|&input| input.clone()).collect();
-        let tangents: PerArray<_> =
-            primals.iter_mut().map(|input| input.take_tangent(&session)).collect::<Result<_>>()?;
-        let tangent =
-            operation.tangent(&primals.iter().collect::<PerArray<_>>(), &output, &tangents)?;
-        if tangent.shape != output.shape {
-            return Err(Error::shape(
-                name,
-                format!(
-                    "the output has shape {:?}, but its tangent has {:?}",
-                    output.shape, tangent.shape
-                ),
-            ));
-        }
-        // SAFETY: both have the operation's element type.
-        unsafe { output.set_tangent(&session, tangent) }?;
+    let Some(session) = session else { return Ok(output) };
+    let has_tracked_tangent =
+        || inputs.iter().filter_map(|input| input.tangent()).any(|it| is_differentiated(&[&it]));
+    if (is_tracked || has_tracked_tangent()) && !operation.has_recordable_tangent() {
+        return Err(Error::Gradient(format!("`{name}` has no second derivative")));
     }
+    context::with(|work| work.recorder.note_session(&session));
+    let mut primals: PerArray<_> = inputs.iter().map(|&input| input.clone()).collect();
+    let tangents: PerArray<_> =
+        primals.iter_mut().map(|input| input.take_tangent(&session)).collect::<Result<_>>()?;
+    let tangent =
+        operation.tangent(&primals.iter().collect::<PerArray<_>>(), &output, &tangents)?;
+    if tangent.shape != output.shape {
+        let cause = format!(
+            "the output has shape {:?}, but its tangent has {:?}",
+            output.shape, tangent.shape
+        );
+        return Err(Error::shape(name, cause));
+    }
+    // SAFETY: both have the operation's element type.
+    unsafe { output.set_tangent(&session, tangent) }?;
     Ok(output)
 }
 
-/// Makes `output` a new array that was computed from `inputs`, where no launch saw it.
-#[inline]
-pub fn note_derived(output: &mut RawArray, inputs: &[&RawArray]) {
-    let pasts = inputs.iter().map(|input| input.lineage.passes_on());
-    let derived_at = pasts.fold(output.lineage.passes_on(), Epoch::max);
-    output.lineage = super::Lineage::default();
-    output.lineage.derived_at = derived_at;
+/// Gives `output` its lineage, and returns whether a tape has listed the operation.
+fn record(
+    recorder: &mut Recorder,
+    operation: &Arc<dyn RawOperation>,
+    inputs: &[&RawArray],
+    output: &mut RawArray,
+    saved: Vec<RawArray>,
+    started: Option<std::time::Instant>,
+) -> bool {
+    let name = operation.name();
+    let device = output.device();
+    recorder.keep_fence(device);
+    let is_pure = operation.is_pure();
+    if !is_pure && inputs.iter().any(|input| recorder.view.see(&input.lineage).followed != 0) {
+        recorder.renew_spans();
+    }
+    let host_time = if is_pure { host_time(inputs) } else { Time::now() };
+    let lineages = inputs.iter().map(|input| &input.lineage);
+    let derived = recorder.derive(lineages, Gap::UnrecordedOperation(name), host_time);
+    let mut sources = derived.sources;
+    if output.lineage.has_links() {
+        let unlisted =
+            Viewpoint::NONE.see(&output.lineage).links(Gap::OtherTape).map(|mut link| {
+                link.gap = Some(Gap::Unlisted(name));
+                link
+            });
+        sources = unlisted.chain(sources.links().iter().copied()).collect();
+    }
+    let levels = derived.followed;
+    let node = (levels != 0).then(|| recorder.new_node(levels));
+    output.lineage = Lineage {
+        sources,
+        span: recorder.view.span.clone(),
+        node,
+        host_time,
+        ..Lineage::default()
+    };
+    let Some(node) = node else { return false };
+
+    let with_nodes = || inputs.iter().zip(derived.nodes.iter().copied());
+    let replayed = recorder.keeps_replays(levels).then(|| Replayed {
+        rerun: Rerun::Operation(operation.clone()),
+        arrays: with_nodes().map(|(input, node)| (input.detached(), node)).collect(),
+        made: vec![(inputs.len(), node)],
+    });
+    let element = operation.element();
+    let applied = Applied {
+        operation: operation.clone(),
+        wide: element.widened(),
+        element,
+        saved,
+        inputs: with_nodes().map(|(input, node)| Some((node?, input.outline()))).collect(),
+        output: node,
+        shape: output.shape.clone(),
+        device,
+    };
+    recorder.push(levels, Work::Other(Arc::new(applied)), replayed, started, device);
+    true
+}
+
+impl Applied {
+    fn gradient_element(&self) -> &Element {
+        self.wide.as_ref().unwrap_or(&self.element)
+    }
 }
 
 impl Step for Applied {
@@ -191,16 +198,41 @@ impl Step for Applied {
     }
 
     fn sources(&self) -> Vec<(Node, &Element)> {
-        self.inputs.iter().flatten().map(|&(node, _)| (node, &self.element)).collect()
+        self.inputs.iter().flatten().map(|&(node, _)| (node, self.gradient_element())).collect()
     }
 
-    fn kept(&self) -> Vec<&Arc<Buffer>> {
-        self.saved.iter().map(|array| &array.buffer).collect()
+    fn count_kept(&self, tally: &mut Tally) {
+        tally.bytes += size_of::<Self>() + size_of_val(&*self.operation);
+        tally.bytes +=
+            size_of_val(&self.inputs[..]) + self.saved.capacity() * size_of::<RawArray>();
+        self.saved.iter().for_each(|array| tally.add_buffer(&array.buffer));
+    }
+
+    fn digest(&self, digest: &mut Digest) {
+        digest.add_structure((self.name(), &*self.shape));
+        self.element.leaves.iter().for_each(|leaf| digest.add_structure((leaf.offset, leaf.ty)));
+        self.inputs.iter().for_each(|input| digest.add_node(input.as_ref().map(|it| it.0)));
+        // A view's storage may have elements that were never written.
+        for array in self.saved.iter().filter(|array| array.is_contiguous()) {
+            // SAFETY: an operation saves arrays of its element.
+            unsafe { digest.add_sample(&array.buffer, &self.element) };
+        }
+    }
+
+    fn has_effects(&self) -> bool {
+        !self.operation.is_pure()
     }
 
     fn reverse(&self, pass: &mut Pass) -> Result<Outcome> {
-        let Some(seed) = pass.finish(self.output[0]) else { return Ok(Outcome::Done) };
-        let (seed, name) = (RawArray::new(seed.to(self.device)?, self.shape.clone()), self.name());
+        let Some(seed) = pass.finish(self.output) else { return Ok(Outcome::Done) };
+        let name = self.name();
+        // SAFETY: it is the gradient of the output.
+        let seed = unsafe { sums::narrowed(seed, &self.element) }?.to(self.device)?;
+        // The host will index it, so this is a gate too.
+        if seed.bytes() != self.shape.count(self.operation.name())? * self.element.size {
+            return Err(Error::Gradient(format!("the gradient for `{name}` has the wrong size")));
+        }
+        let seed = RawArray::new(seed, self.shape.clone());
         let wanted: PerArray<_> = self.inputs.iter().map(Option::is_some).collect();
         let gradients = self.operation.backward(&self.saved, &seed, &wanted)?;
         drop(seed);
@@ -220,8 +252,8 @@ impl Step for Applied {
                 )));
             };
             // SAFETY: the gradient is contiguous, and has the input's type and shape.
-            let stored = unsafe { builtin::into_storage(gradient, outline, &self.element) }?;
-            pass.deposit(*node, stored, &self.element)?;
+            let stored = unsafe { sums::of_storage(gradient, outline, &self.element) }?;
+            pass.deposit(*node, stored, self.gradient_element())?;
         }
         Ok(Outcome::Done)
     }

@@ -1,17 +1,18 @@
 //! A list of a tape's entries, with what each costs and the gradient that it passes on.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::Weak;
 use std::time::{Duration, Instant};
 
-use rustc_hash::FxHashSet;
-use wp_codegen::ir::{Const, Element};
+use wp_codegen::ir::Element;
 use wp_codegen::lower::Products;
 
-use super::backward::Pass;
-use super::{Node, Recording};
-use crate::memory::Buffer;
-use crate::{Device, Result};
+use super::RawTape;
+use super::backward::spans_behind;
+use crate::array::RawArray;
+use crate::context::suspended;
+use crate::error::Result;
+use crate::record::{Contents, Entry, Pass, Tally, sums};
 
 /// What a tape did, and what going backward through it does. It prints as a table.
 #[derive(Clone, Debug)]
@@ -29,7 +30,8 @@ pub struct LaunchReport {
     pub forward: Option<Duration>,
     /// How long its adjoint took. The first time, that includes compiling it.
     pub backward: Duration,
-    /// The size of the arrays that the tape keeps for it and for no earlier launch.
+    /// The memory that the tape keeps for it and for no earlier launch: arrays, what its threads set
+    /// aside, and a few hundred bytes for the entry itself.
     pub kept_bytes: usize,
     /// The Euclidean norm of its inputs' gradients, once it has added to them.
     pub gradient_norm: f64,
@@ -68,55 +70,63 @@ impl fmt::Display for Report {
     }
 }
 
-fn norm(gradient: &Arc<Buffer>, element: &Element) -> Result<f64> {
-    let host =
-        gradient.to(if gradient.device().is_host() { gradient.device() } else { Device::cpu() })?;
-    let (start, floats) =
-        (host.on_host()?, element.leaves.iter().filter(|leaf| leaf.ty.is_float()));
-    let offsets = (0..host.bytes())
-        .step_by(element.size)
-        .flat_map(|at| floats.clone().map(move |leaf| (at + leaf.offset, leaf.ty)));
-    Ok(offsets.fold(0.0, |norm, (offset, ty)| {
-        let mut bits = 0_u64;
-        // SAFETY: the leaf lies in the buffer, and has been written.
-        unsafe { start.add(offset).copy_to_nonoverlapping((&raw mut bits).cast(), ty.bytes()) };
-        Const::from_memory(ty, bits).as_float().hypot(norm)
-    }))
-}
-
-impl Recording {
-    pub(super) fn report(
+impl RawTape {
+    /// Goes backward as [`Self::backward`] does, and lists what each entry does.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::backward`].
+    pub unsafe fn report(
         &self,
-        start: Option<(Node, Arc<Buffer>)>,
-        device: Device,
+        output: &RawArray,
+        seed: &RawArray,
+        element: &Element,
     ) -> Result<Report> {
-        let (mut pass, mut seen, mut launches) =
-            (Pass::new(self, start, Products::Exact), FxHashSet::default(), Vec::new());
-        for (k, step) in self.entries.iter().map(|entry| entry.step()).enumerate() {
-            let unseen = step.kept().into_iter().filter(|&buffer| seen.insert(Arc::as_ptr(buffer)));
-            launches.push(LaunchReport {
-                name: step.name().to_owned(),
-                forward: self.times.as_ref().and_then(|times| times[k]),
-                backward: Duration::ZERO,
-                kept_bytes: unseen.map(|buffer| buffer.bytes()).sum(),
-                gradient_norm: 0.0,
-            });
-        }
-        for (entry, launch) in self.entries.iter().zip(&mut launches).rev() {
+        // SAFETY: the caller's guarantees are passed on.
+        let start = unsafe { self.start(output, seed, element) }?;
+        let mut pass = self.new_pass(&start, Products::Exact, element)?;
+        let spans = spans_behind(self.book.spans.iter().filter_map(Weak::upgrade).collect())?;
+        let mut tally = Tally::default();
+        let mut launches: Vec<_> = spans.iter().flat_map(|span| costs(span, &mut tally)).collect();
+        let entries = spans.iter().flat_map(|span| &span.entries);
+        for (entry, launch) in entries.rev().zip(launches.iter_mut().rev()) {
             let started = Instant::now();
-            entry.step().reverse(&mut pass)?;
-            device.synchronize()?;
+            suspended(|| entry.step().reverse(&mut pass))?;
+            output.device().synchronize()?;
             launch.backward = started.elapsed();
-            let mut sources = entry.step().sources();
-            sources.sort_by_key(|&(node, _)| node);
-            sources.dedup_by_key(|&mut (node, _)| node);
-            for (gradient, element) in sources
-                .into_iter()
-                .filter_map(|(node, element)| Some((pass.gradients[node].as_ref()?, element)))
-            {
-                launch.gradient_norm = launch.gradient_norm.hypot(norm(gradient, element)?);
-            }
+            launch.gradient_norm = gradient_norm(entry, &pass)?;
         }
         Ok(Report { launches })
     }
+}
+
+/// A line for each entry of `span`, with nothing about going backward yet.
+fn costs(span: &Contents, tally: &mut Tally) -> Vec<LaunchReport> {
+    let mut replays = span.replays.iter().flatten().flat_map(|replays| replays.iter());
+    let line = |entry: &Entry| {
+        tally.add_entry(entry);
+        replays.next().inspect(|replayed| tally.add_replayed(replayed));
+        LaunchReport {
+            name: entry.step().name().to_owned(),
+            forward: entry.time,
+            backward: Duration::ZERO,
+            kept_bytes: std::mem::take(&mut tally.bytes),
+            gradient_norm: 0.0,
+        }
+    };
+    span.entries.iter().map(line).collect()
+}
+
+fn gradient_norm(entry: &Entry, pass: &Pass) -> Result<f64> {
+    let sources = entry.step().sources();
+    let mut norm = 0.0_f64;
+    for (k, &(node, element)) in sources.iter().enumerate() {
+        if let Some(gradient) =
+            pass.peek(node).filter(|_| sources[..k].iter().all(|it| it.0 != node))
+        {
+            // SAFETY: it is the gradient of that node.
+            norm = norm.hypot(unsafe { sums::norm(gradient, element) }?);
+        }
+    }
+    Ok(norm)
 }

@@ -1,7 +1,7 @@
 //! The derivative of a backward pass.
 //!
-//! A tape that records inside another is *nested*: it shares the outer tape's nodes and entries, and
-//! also keeps all that it needs to run them again. Its backward pass is one entry of the outer tape.
+//! A tape that records inside another is *nested*, and keeps all that it needs to run its entries
+//! again. Its backward pass is one entry of the outer tape.
 //! That entry takes the seed `s` and the sources `x` to gradients `g = Jᵀs`. Given their cotangents
 //! `v`, it replays the nested tape with tangents `v`, on a new tape, to get `Jv`:
 //!
@@ -15,44 +15,22 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use wp_codegen::ir::Element;
 
-use super::backward::Pass;
-use super::entry::Step;
-use super::operation::{RawOperation, apply_shared};
-use super::{Node, RawTape};
-use crate::executable::Outcome;
-use crate::kernel::Specialised;
-use crate::launch::{Borrow, access, dispatch};
-use crate::memory::Buffer;
-use crate::tangent::Session;
-use crate::{Arguments, Error, RawArray, Result, Shape, builtin};
-
-#[derive(Clone)]
-pub(super) enum Action {
-    Launch { kernel: &'static Specialised, grid: Shape, params: Box<[u64]> },
-    Operation(Arc<dyn RawOperation>),
-}
-
-/// An entry as it can be run again.
-#[derive(Clone)]
-pub(super) struct Replayed {
-    pub action: Action,
-    /// Each array as it was before, and its node unless it was constant.
-    pub arrays: Vec<(RawArray, Option<Node>)>,
-    /// The nodes that it made, each with its array. An operation's output follows its inputs.
-    pub made: Vec<(usize, Node)>,
-}
+use super::RawTape;
+use super::operation::apply_shared;
+use crate::arguments::{Arguments, Borrow};
+use crate::array::RawArray;
+use crate::backend::{Buffer, Outcome};
+use crate::error::{Error, Result};
+use crate::kernel::adder;
+use crate::launch::dispatch;
+use crate::lineage::{Node, Session};
+use crate::record::{Digest, Pass, Replayed, Rerun, Step, Tally, run_or_record, sums};
 
 impl Replayed {
-    pub fn giving(self, made: impl IntoIterator<Item = (usize, Node)>) -> Self {
-        Self { made: made.into_iter().collect(), ..self }
-    }
-
     fn element(&self, k: usize) -> Element {
-        match &self.action {
-            Action::Launch { kernel, .. } => {
-                (*kernel.forward.function.signature.arrays.as_values_slice()[k].element).clone()
-            }
-            Action::Operation(operation) => operation.element(),
+        match &self.rerun {
+            Rerun::Launch { kernel, .. } => (*kernel.forward.array(k).element).clone(),
+            Rerun::Operation(operation) => operation.element(),
         }
     }
 
@@ -60,23 +38,23 @@ impl Replayed {
     ///
     /// `arrays` have the types, layouts and devices of its own.
     unsafe fn run(&self, arrays: &mut Vec<RawArray>) -> Result<()> {
-        match self.action {
-            Action::Launch { kernel, .. }
-                if (0..arrays.len()).any(|k| access(&kernel.forward, k).atomics) =>
+        match &self.rerun {
+            Rerun::Launch { kernel, .. }
+                if (0..arrays.len()).any(|k| kernel.forward.access(k).atomics) =>
             {
                 let name = &kernel.forward.function.signature.name;
                 Err(Error::Gradient(format!(
                     "`{name}` has atomics, so a backward pass through it cannot be differentiated"
                 )))
             }
-            Action::Launch { kernel, ref grid, ref params } => {
+            Rerun::Launch { kernel, grid, params } => {
                 let mut args = Arguments::new(grid);
                 args.params = params[..].into();
                 args.arrays.extend(arrays.iter_mut().map(Borrow::Exclusive));
                 // SAFETY: the kernel was launched with such arguments.
                 unsafe { dispatch(kernel, &mut args) }
             }
-            Action::Operation(ref operation) => {
+            Rerun::Operation(operation) => {
                 // SAFETY: so was the operation.
                 let output =
                     unsafe { apply_shared(operation.clone(), &arrays.iter().collect::<Vec<_>>()) }?;
@@ -89,7 +67,7 @@ impl Replayed {
 
 /// A nested tape's backward pass.
 pub(super) struct BackwardPass {
-    pub steps: Arc<Vec<Replayed>>,
+    pub steps: Vec<Arc<Vec<Replayed>>>,
     /// The node that it started from, and the type of that and of the seed.
     pub output: Node,
     pub element: Element,
@@ -97,7 +75,7 @@ pub(super) struct BackwardPass {
     pub seed: RawArray,
     pub seed_node: Option<Node>,
     /// Each node that it found a gradient for, and the node of that gradient.
-    pub found: Vec<(Node, Node)>,
+    pub found: FxHashMap<Node, Node>,
 }
 
 /// The state of a replay. Each array is the whole storage of a node, along one axis.
@@ -112,14 +90,19 @@ impl Replay {
     /// Makes `array` the value of `node`, with its direction added to its tangent.
     fn define(&mut self, node: Node, mut array: RawArray, element: &Element) -> Result<RawArray> {
         if let Some(direction) = self.directions.remove(&node) {
-            let mut direction = RawArray::new(direction.to(array.device())?, array.shape.clone());
-            // SAFETY: a node's gradient, and so its direction, has the node's type and size.
-            unsafe {
-                if let Some(tangent) = array.take_tangent(&self.session)? {
-                    builtin::launch_add(&mut direction, &tangent, [element; 2])?;
-                }
-                array.set_tangent(&self.session, direction)?;
+            // SAFETY: a node's gradient, and so its direction, has the node's type.
+            let direction = unsafe { sums::narrowed(direction, element) }?.to(array.device())?;
+            let mut direction = RawArray::new(direction, array.shape.clone());
+            if let Some(tangent) = array.take_tangent(&self.session)? {
+                let add = adder(element, element, direction.form(), direction.device())?;
+                let mut args = Arguments::new(&array.shape);
+                args.push_array_mut(&mut direction);
+                args.push_array(&tangent);
+                // SAFETY: the kernel was built for these arguments.
+                unsafe { run_or_record(add, &mut args) }?;
             }
+            // SAFETY: as above.
+            unsafe { array.set_tangent(&self.session, direction) }?;
         }
         self.values.insert(node, array.clone());
         Ok(array)
@@ -136,7 +119,7 @@ impl Replay {
                 Some(value) => value.to(array.device())?,
                 None => {
                     let mut source = array.storage();
-                    source.require_grad();
+                    source.require_grad(false);
                     self.sources.push((node, source.clone(), step.element(k)));
                     self.define(node, source, &step.element(k))?
                 }
@@ -156,17 +139,24 @@ impl Step for BackwardPass {
         "backward"
     }
 
-    fn sources(&self) -> Vec<(Node, &Element)> {
-        Vec::new()
+    fn count_kept(&self, tally: &mut Tally) {
+        tally.add_buffer(&self.seed.buffer);
+        self.steps.iter().flat_map(|steps| steps.iter()).for_each(|step| tally.add_replayed(step));
     }
 
-    fn kept(&self) -> Vec<&Arc<Buffer>> {
-        self.steps.iter().flat_map(|step| &step.arrays).map(|(array, _)| &array.buffer).collect()
+    fn digest(&self, digest: &mut Digest) {
+        digest.add_structure(self.found.len());
+        digest.add_node(Some(self.output));
+        digest.add_node(self.seed_node);
+    }
+
+    fn has_effects(&self) -> bool {
+        true
     }
 
     fn reverse(&self, pass: &mut Pass) -> Result<Outcome> {
         let directions =
-            self.found.iter().filter_map(|&(node, gradient)| Some((node, pass.finish(gradient)?)));
+            self.found.iter().filter_map(|(&node, &gradient)| Some((node, pass.finish(gradient)?)));
         let mut replay = Replay {
             session: Arc::default(),
             directions: directions.collect(),
@@ -176,29 +166,38 @@ impl Step for BackwardPass {
         if replay.directions.is_empty() {
             return Ok(Outcome::Done);
         }
-        let (session, mut tape) = (replay.session.clone(), RawTape::default());
+        let session = replay.session.clone();
+        let mut tape = RawTape::default();
         let slope = tape.record(|| {
             session.run(|| {
-                self.steps.iter().try_for_each(|step| replay.step(step))?;
+                self.steps
+                    .iter()
+                    .flat_map(|steps| steps.iter())
+                    .try_for_each(|step| replay.step(step))?;
                 Ok(replay.values.get(&self.output).and_then(RawArray::tangent))
             })
         })?;
-        // If no entry touched the output, it is its own source.
-        let of_seed = slope
-            .as_ref()
-            .map(|slope| slope.buffer.clone())
-            .or(replay.directions.remove(&self.output));
-        if let Some((node, gradient)) = self.seed_node.zip(of_seed) {
-            pass.deposit(node, gradient, &self.element)?;
+        if let Some(node) = self.seed_node {
+            // SAFETY: the slope is the tangent of the output's storage.
+            let of_slope = |slope: &RawArray| unsafe {
+                sums::of_storage(slope.detached(), &slope.outline(), &self.element)
+            };
+            // If no entry touched the output, it is its own source.
+            let gradient = slope.as_ref().map(of_slope).transpose()?;
+            if let Some(gradient) = gradient.or(replay.directions.remove(&self.output)) {
+                pass.deposit(node, gradient, &sums::wide(&self.element))?;
+            }
         }
-        let Some(slope) = slope.filter(|slope| slope.lineage.may_be_tracked()) else {
+        let Some(slope) = slope.filter(|slope| slope.lineage.node.is_some()) else {
             return Ok(Outcome::Done);
         };
         let slope = RawArray { shape: self.seed.shape.clone(), ..slope };
-        // SAFETY: the slope is the tangent of the output's storage, which has the seed's type.
-        let gradients = unsafe { tape.backward(&slope, &self.seed, &|| self.element.clone()) }?;
+        // SAFETY: the slope has the seed's type.
+        let gradients = unsafe { tape.backward(&slope, &self.seed, &self.element) }?;
         for (node, source, element) in &replay.sources {
-            pass.deposit(*node, gradients.wrt(source)?.buffer, element)?;
+            if let Some(gradient) = gradients.found_for(source)? {
+                pass.deposit(*node, gradient, &sums::wide(element))?;
+            }
         }
         Ok(Outcome::Done)
     }

@@ -11,28 +11,34 @@ mod program;
 mod text;
 
 use std::mem::MaybeUninit;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use fastrand::Rng;
-use wp_codegen::frontend::{Body, Type};
-use wp_codegen::ir::Scalar;
-use wp_runtime::{
-    Arguments, Device, Kernel, KernelCache, RawArray, RawTape, Result, Session, Shape,
-};
+use wp_codegen::frontend::{self, Body, Type};
+use wp_codegen::ir::{Form, Scalar};
+use wp_runtime::{Arguments, Device, OwnedKernel, RawArray, RawTape, Result, Session, Shape};
 
 use crate::oracle::{Dual, Machine};
 use crate::program::{ARRAYS, Array, Program};
 
-/// The program that is being compiled. A kernel's definition is a plain function.
-static CURRENT: Mutex<Option<Arc<Program>>> = Mutex::new(None);
-
-fn current() -> Arc<Program> {
-    CURRENT.lock().unwrap().clone().unwrap()
+fn element_type(program: &Program) -> Type {
+    Type::List(Arc::new(Type::Scalar(text::float_type(program))), program.width)
 }
 
-fn describe() -> Vec<Type> {
-    let program = current();
-    let element = Type::List(Arc::new(Type::Scalar(text::float_type(&program))), program.width);
+/// The kernel of `program`, whose float arrays have these `shapes`.
+fn compile(program: &Program, shapes: &[Vec<usize>]) -> Result<OwnedKernel> {
+    let ranks = [1].into_iter().chain(shapes.iter().map(Vec::len)).chain([1]);
+    let forms: Vec<_> = ranks.map(|rank| Form::new(rank, None)).collect();
+    let function = wp_codegen::with_deep_stack(|| {
+        let arguments =
+            frontend::Arguments { types: &describe(program), forms: &forms, functions: &[] };
+        frontend::elaborate(Body::Source(text::definition(program)), arguments)
+    })?;
+    Ok(OwnedKernel::new(function))
+}
+
+fn describe(program: &Program) -> Vec<Type> {
+    let element = element_type(program);
     let array = |element: Type, is_writable| {
         let borrow = if is_writable { Type::Mutable } else { Type::Shared };
         borrow(Arc::new(Type::Array(Arc::new(element))))
@@ -84,7 +90,7 @@ fn dot(a: &[f64], b: impl IntoIterator<Item = f64>) -> (f64, f64) {
 /// Launches a program twice in a row. Returns false if rounding leaves its result in doubt.
 fn check(seed: u64) -> Result<bool> {
     let mut rng = Rng::with_seed(seed);
-    let program = Arc::new(generate::program(&mut rng));
+    let program = generate::program(&mut rng);
     // Enough threads for several workers come near some tie, which only `f64` can stand.
     let threads = if !program.is_single && rng.usize(..4) == 0 {
         rng.usize(3000..9000)
@@ -166,15 +172,9 @@ fn check(seed: u64) -> Result<bool> {
         }
     }
 
-    *CURRENT.lock().unwrap() = Some(program.clone());
-    let cache = Box::leak(Box::new(KernelCache::new()));
-    let kernel = Kernel {
-        cache,
-        define: || Body::Source(text::definition(&current())),
-        describe,
-        has_native: false,
-    };
+    let element = element_type(&program).element();
     let compare = || -> Result<()> {
+        let kernel = compile(&program, &shapes)?;
         let (io, links, grid) = (
             Arrays(&program),
             RawArray::from_slice(Device::current()?, &links)?,
@@ -187,7 +187,7 @@ fn check(seed: u64) -> Result<bool> {
             .iter_mut()
             .zip(tracked)
             .filter(|&(_, is_tracked)| is_tracked)
-            .for_each(|(input, _)| input.require_grad());
+            .for_each(|(input, _)| input.require_grad(false));
         let run = |mut arrays: Vec<RawArray>| {
             for _ in 0..2 {
                 let mut args = Arguments::new(&grid);
@@ -195,7 +195,7 @@ fn check(seed: u64) -> Result<bool> {
                 args.push_array(&links);
                 args.push_bits(param as u64);
                 // SAFETY: these are the arguments that `describe` lists.
-                unsafe { wp_runtime::launch(kernel, &mut args) }?;
+                unsafe { wp_runtime::launch_owned(&kernel, &mut args) }?;
             }
             Result::<_>::Ok(arrays)
         };
@@ -233,15 +233,15 @@ fn check(seed: u64) -> Result<bool> {
             }
             let seed_array = io.upload(&seeds[k], &shapes[k])?;
             // SAFETY: all the float arrays have one element type.
-            let gradients = match unsafe {
-                tape.backward(&recorded[k], &seed_array, &|| unreachable!("no array is a view"))
-            } {
+            let gradients = match unsafe { tape.backward(&recorded[k], &seed_array, &element) } {
                 Err(error) if error.to_string().contains("was not computed") => continue,
                 other => other?,
             };
             let mut got = 0.0;
             for input in (0..ARRAYS.len()).filter(|&input| tracked[input]) {
-                got += dot(&directions[input], io.download(&gradients.wrt(&inputs[input])?)?).0;
+                // SAFETY: as above.
+                let gradient = unsafe { gradients.wrt(&inputs[input], &element) }?;
+                got += dot(&directions[input], io.download(&gradient)?).0;
             }
             assert!(
                 (got - slope).abs() <= tolerance * (1.0 + size),

@@ -39,7 +39,7 @@ impl<T: Scalar> Array<T> {
             ..=4 => self.sorted::<i32, T>(position),
             _ => self.sorted::<i64, T>(position),
         }?;
-        wp_runtime::note_derived(&mut sorted.raw, &[&self.raw]);
+        wp_runtime::note_derived("sort", &mut sorted.raw, &[&self.raw]);
         Ok(sorted)
     }
 

@@ -1,0 +1,87 @@
+//! What a replay does to the links of its state.
+//!
+//! During the capture each array of the state has links to a probe of its own. Those that an array
+//! ends with show which others it is computed from, and how.
+
+use crate::array::StateArray;
+use crate::lineage::{Gap, Lineage, Link, Mark, Route, Sources, Variable, Version};
+use crate::record::Viewpoint;
+
+/// The probe of each array of the state, and the variable of each that is marked.
+#[derive(Default)]
+pub struct Probes {
+    probes: Vec<Variable>,
+    marked: Vec<Variable>,
+}
+
+/// Where an array's links come from after a replay.
+pub struct Effect {
+    /// Those of the constants.
+    constants: Sources,
+    paths: Vec<Path>,
+}
+
+struct Path {
+    array: usize,
+    /// Whether it carries that array's links to bits, or else its others.
+    is_from_bits: bool,
+    route: Route,
+}
+
+fn probe(variable: Variable, is_bits: bool) -> Version {
+    Version { variable, number: is_bits.into() }
+}
+
+impl Probes {
+    /// The lineage that the next array of the state has in the place of `original`.
+    pub fn stand_in(&mut self, original: &Lineage) -> Lineage {
+        let variable = Variable::probe();
+        self.probes.push(variable);
+        self.marked.extend(original.mark.as_ref().map(|mark| mark.version.variable));
+        let mut probes = [false, true].map(|is_bits| Link::to(probe(variable, is_bits), 0));
+        probes[1].route = Route::Bits;
+        Lineage {
+            mark: original.mark.as_ref().map(|mark| Mark { ..*mark }),
+            sources: Viewpoint::NONE.see(original).sources(Gap::OtherTape).chain(probes).collect(),
+            ..Lineage::from_host()
+        }
+    }
+
+    /// The effect on an array of the state that ends with this lineage.
+    pub fn effect(&self, end: &Lineage) -> Effect {
+        let links: Vec<_> = Viewpoint::NONE.see(end).links(Gap::Graph).collect();
+        let mut paths = Vec::new();
+        for (array, &variable) in self.probes.iter().enumerate() {
+            for is_from_bits in [false, true] {
+                let found = links.iter().filter(|link| link.has(probe(variable, is_from_bits)));
+                paths.extend(found.map(|link| Path { array, is_from_bits, route: link.route }));
+            }
+        }
+        // The state's own marks are whatever they are at each replay. A range of several variables
+        // may hold a constant's too.
+        let is_constant = |link: &Link| {
+            !link.variable().is_probe() && !self.marked.iter().any(|&it| link.has_only(it))
+        };
+        let constants = links.into_iter().filter(is_constant).map(|mut link| {
+            link.gap = Some(Gap::Graph);
+            link
+        });
+        Effect { constants: constants.collect(), paths }
+    }
+}
+
+impl Effect {
+    /// The array's sources after a replay on `state`.
+    pub fn apply(&self, state: &[StateArray]) -> Sources {
+        let passed = self.paths.iter().flat_map(|path| {
+            let links = Viewpoint::NONE.see(&state[path.array].array.lineage).links(Gap::Graph);
+            links.filter(|link| (link.route == Route::Bits) == path.is_from_bits).map(|mut link| {
+                if path.is_from_bits || path.route != Route::Floats {
+                    link.route = path.route;
+                }
+                link
+            })
+        });
+        passed.chain(self.constants.links().iter().copied()).collect()
+    }
+}

@@ -1,0 +1,24 @@
+//! The order of events, across threads.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// A reading of a clock that only [`Time::tick`] moves. The default is before all others.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Time(pub u64);
+
+static CLOCK: AtomicU64 = AtomicU64::new(0);
+
+impl Time {
+    pub const NEVER: Self = Self(u64::MAX);
+
+    #[inline]
+    pub fn now() -> Self {
+        Self(CLOCK.load(Relaxed))
+    }
+
+    /// A time that is later than every earlier reading.
+    #[inline]
+    pub fn tick() -> Self {
+        Self(CLOCK.fetch_add(1, Relaxed) + 1)
+    }
+}

@@ -1,0 +1,135 @@
+//! What one call of `record` leaves behind.
+//!
+//! The arrays that a recording wrote own its span, and a span owns the earlier ones that it read
+//! from. So a tape that serves a whole training loop holds only what some array still leads back to.
+//! Dropping the tape empties its spans, whoever owns them.
+
+use std::panic::Location;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use wp_codegen::ir::Element;
+
+use super::{Entry, Replayed, TapeState};
+use crate::backend::Fence;
+use crate::error::{Error, Result};
+use crate::lineage::{Node, Session, Sources, Time, Version};
+
+pub struct Span {
+    pub tape: Arc<TapeState>,
+    /// The span of the tape that was recording around this one.
+    pub outer: Option<Arc<Span>>,
+    pub started: Time,
+    /// Whether it was a checkpoint's rerun, and is over. Arrays that it wrote are on no tape.
+    is_void: AtomicBool,
+    /// `None` until it ends, and again once its tape is dropped.
+    contents: Mutex<Option<Arc<Contents>>>,
+}
+
+// Its contents are whole whenever they can be reached, and never change.
+impl std::panic::UnwindSafe for Span {}
+impl std::panic::RefUnwindSafe for Span {}
+
+#[derive(Default)]
+pub struct Contents {
+    pub entries: Vec<Entry>,
+    /// The entries as they can be run again, for a tape around this one to differentiate a backward
+    /// pass. The error says why it cannot, and is `None` if there is no such tape.
+    pub replays: Option<Result<Arc<Vec<Replayed>>, &'static str>>,
+    /// The spans that made nodes which the entries read.
+    pub earlier: Vec<Arc<Span>>,
+    pub inputs: Vec<Input>,
+    pub boundaries: Vec<Boundary>,
+    /// What will tell whether its launches have faulted, on devices that report that late.
+    pub fences: Vec<Arc<dyn Fence>>,
+    /// The sessions whose tangents it has recorded.
+    pub sessions: Vec<Arc<Session>>,
+    /// Why the entries do not describe what happened, if they do not.
+    pub failure: Option<String>,
+    /// How many backward passes had ended a round of the tape's recordings before this one.
+    pub round: u64,
+    pub ended: Time,
+}
+
+/// A version that a recording met, and had not seen written.
+#[derive(Clone, Copy)]
+pub struct Input {
+    pub version: Version,
+    pub born: Time,
+    /// `None` if a checkpoint's step marked it, so that it is another array when the step runs again.
+    pub node: Option<Node>,
+    pub met: Time,
+    pub round: u64,
+    /// Which of the tape's recordings that was, counted from one, and where.
+    pub recording: u64,
+    pub place: &'static Location<'static>,
+}
+
+/// Contents with lost links that a recording began to overwrite. Only their gradient can tell whether
+/// any of them are left and matter, so the links count as followed unless that is not zero.
+#[derive(Clone)]
+pub struct Boundary {
+    pub node: Node,
+    pub sources: Sources,
+    pub element: Arc<Element>,
+}
+
+impl Span {
+    pub fn new(tape: Arc<TapeState>, outer: Option<Arc<Self>>) -> Arc<Self> {
+        Arc::new(Self {
+            tape,
+            outer,
+            started: Time::tick(),
+            is_void: AtomicBool::new(false),
+            contents: Mutex::new(None),
+        })
+    }
+
+    /// It and the spans around it, innermost first.
+    pub fn chain(self: &Arc<Self>) -> impl Iterator<Item = &Arc<Self>> {
+        std::iter::successors(Some(self), |span| span.outer.as_ref())
+    }
+
+    pub fn is_void(&self) -> bool {
+        self.is_void.load(Relaxed)
+    }
+
+    pub fn make_void(&self) {
+        self.is_void.store(true, Relaxed);
+    }
+
+    pub fn contents(&self) -> MutexGuard<'_, Option<Arc<Contents>>> {
+        self.contents.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Contents {
+    pub fn fail(&mut self, cause: impl FnOnce() -> String) {
+        self.failure.get_or_insert_with(cause);
+    }
+
+    pub fn refuse_if_failed(&self) -> Result<()> {
+        let fault = || self.fences.iter().find_map(|fence| fence.fault());
+        let cause = self
+            .failure
+            .clone()
+            .or_else(|| Some(format!("a recorded launch failed: {}", fault()?)));
+        cause.map_or(Ok(()), |cause| {
+            Err(Error::Gradient(format!("this tape cannot run backward: {cause}")))
+        })
+    }
+}
+
+impl Drop for Contents {
+    /// A loop that records each step apart makes a chain that is too long to drop by recursion.
+    fn drop(&mut self) {
+        self.entries.clear();
+        while let Some(span) = self.earlier.pop() {
+            if let Some(span) = Arc::into_inner(span)
+                && let Some(mut contents) = span.contents().take().and_then(Arc::into_inner)
+            {
+                self.earlier.append(&mut contents.earlier);
+            }
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! What a tape shares with its spans: who it is, and what the host has read behind its back.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+
+use crate::lineage::{Link, Sources, Time, Union, Variable};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// A user's tape, which can be asked about any marked array.
+    Public,
+    /// A tape that is asked only about the arrays that were marked for it.
+    Private,
+    /// What records copies of marked arrays outside any recording. Every public tape follows it.
+    Standing,
+}
+
+pub struct TapeState {
+    pub id: Time,
+    pub kind: Kind,
+    /// The arrays that were marked for it are no older than this.
+    pub first_variable: Variable,
+    is_recording: AtomicBool,
+    /// Whether it has recorded since it last went backward, and so may go on with that computation.
+    is_open: AtomicBool,
+    /// The earliest time in `reads`, to be checked at every launch.
+    first_read: AtomicU64,
+    /// What the host read during its recordings, and between those of this round.
+    reads: Mutex<[Option<Reads>; 2]>,
+}
+
+struct Reads {
+    first: Time,
+    sources: Sources,
+}
+
+impl TapeState {
+    pub fn new(kind: Kind) -> Arc<Self> {
+        Arc::new(Self {
+            id: Time::tick(),
+            kind,
+            first_variable: Variable::next(),
+            is_recording: AtomicBool::new(false),
+            is_open: AtomicBool::new(false),
+            first_read: AtomicU64::new(Time::NEVER.0),
+            reads: Mutex::default(),
+        })
+    }
+
+    pub fn standing() -> Arc<Self> {
+        static STANDING: LazyLock<Arc<TapeState>> =
+            LazyLock::new(|| TapeState::new(Kind::Standing));
+        STANDING.clone()
+    }
+
+    fn reads(&self) -> MutexGuard<'_, [Option<Reads>; 2]> {
+        self.reads.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn is_recording(&self) -> bool {
+        self.is_recording.load(Relaxed)
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.is_open.load(Relaxed)
+    }
+
+    pub fn start_recording(&self) {
+        self.is_recording.store(true, Relaxed);
+        self.is_open.store(true, Relaxed);
+    }
+
+    pub fn stop_recording(&self) {
+        self.is_recording.store(false, Relaxed);
+        self.is_open.store(self.kind == Kind::Public, Relaxed);
+    }
+
+    /// Ends a round: what the host read between its recordings is a constant to the next one.
+    pub fn close(&self) {
+        if self.is_open.swap(false, Relaxed) && self.first_read.load(Relaxed) != Time::NEVER.0 {
+            let [during, between] = &mut *self.reads();
+            *between = None;
+            self.first_read.store(during.as_ref().map_or(Time::NEVER, |it| it.first).0, Relaxed);
+        }
+    }
+
+    /// Notes that the host has read floats with these links, which are lost.
+    pub fn note_read(&self, links: impl Iterator<Item = Link>) {
+        if !self.is_open() {
+            return;
+        }
+        let mut all = self.reads();
+        let reads = all[usize::from(!self.is_recording())]
+            .get_or_insert_with(|| Reads { first: Time::tick(), sources: Sources::default() });
+        let mut union = Union::default();
+        union.include(&reads.sources);
+        links.for_each(|link| union.add(link));
+        let grown = union.replacing(&reads.sources);
+        drop(union);
+        if let Some(sources) = grown {
+            reads.sources = sources;
+            self.first_read.fetch_min(reads.first.0, Relaxed);
+        }
+    }
+
+    /// Adds the links of what the host could have put into floats that it gave by `host_time`.
+    #[inline]
+    pub fn add_reads(&self, host_time: Time, union: &mut Union) {
+        if self.first_read.load(Relaxed) <= host_time.0 {
+            for reads in self.reads().iter().flatten().filter(|reads| reads.first <= host_time) {
+                reads.sources.links().iter().for_each(|&link| union.add(link));
+            }
+        }
+    }
+}
