@@ -73,6 +73,47 @@ pub enum Prim {
 }
 
 impl Prim {
+    /// Every primitive that has no type or function in it.
+    pub const PLAIN: &[Self] = {
+        use Prim::*;
+        &[
+            Add,
+            Sub,
+            Mul,
+            Div,
+            Rem,
+            Neg,
+            Abs,
+            Min,
+            Max,
+            Fma,
+            AbsorbingMul,
+            AbsorbingFma,
+            And,
+            Or,
+            Xor,
+            Not,
+            Shl,
+            Shr,
+            CountOnes,
+            LeadingZeros,
+            TrailingZeros,
+            Eq,
+            Ne,
+            Lt,
+            Le,
+            Select,
+            Sqrt,
+            Floor,
+            Ceil,
+            Trunc,
+            RoundEven,
+            Copysign,
+            Scale,
+            WithSlope,
+        ]
+    };
+
     /// The type of the result, or `None` if the operands do not fit.
     pub fn result_type(self, args: &[Scalar]) -> Option<Scalar> {
         use Prim::*;
@@ -93,9 +134,9 @@ impl Prim {
             Cast(to) => (alike(1) && to != Scalar::Bool, to),
             Bitcast(to) => (alike(1) && number && to.bits() == first.bits(), to),
             Sqrt | Floor | Ceil | Trunc | RoundEven => (alike(1) && float, first),
-            RoundTo(_) => (args == [Scalar::F32], first),
-            ToHalf(_) => (args == [Scalar::F32], Scalar::U16),
-            FromHalf(_) => (args == [Scalar::U16], Scalar::F32),
+            RoundTo(half) => (args == [Scalar::F32] && half.is_half(), first),
+            ToHalf(half) => (args == [Scalar::F32] && half.is_half(), Scalar::U16),
+            FromHalf(half) => (args == [Scalar::U16] && half.is_half(), Scalar::F32),
             Math(function) => (alike(function.arity()) && float, first),
         };
         fits.then_some(result)

@@ -28,6 +28,31 @@ pub enum Scalar {
 }
 
 impl Scalar {
+    /// Every type.
+    pub const ALL: [Self; 13] = {
+        use Scalar::*;
+        [Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64]
+    };
+
+    /// The name in Rust.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Bool => "bool",
+            Self::I8 => "i8",
+            Self::I16 => "i16",
+            Self::I32 => "i32",
+            Self::I64 => "i64",
+            Self::U8 => "u8",
+            Self::U16 => "u16",
+            Self::U32 => "u32",
+            Self::U64 => "u64",
+            Self::F16 => "f16",
+            Self::BF16 => "bf16",
+            Self::F32 => "f32",
+            Self::F64 => "f64",
+        }
+    }
+
     /// The size in memory.
     pub fn bytes(self) -> usize {
         match self {
@@ -87,7 +112,7 @@ impl Scalar {
 
 impl fmt::Display for Scalar {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&format!("{self:?}").to_lowercase())
+        f.write_str(self.name())
     }
 }
 
@@ -139,6 +164,11 @@ impl Const {
             Scalar::BF16 => bf16::from_f32(self.as_float() as f32).to_bits().into(),
             _ => self.bits,
         }
+    }
+
+    /// What changes no number when it is added. For floats that is `-0.0`, as `-0.0 + 0.0` is `0.0`.
+    pub fn empty_sum(ty: Scalar) -> Self {
+        Self::float(ty, -0.0)
     }
 
     /// A boolean.

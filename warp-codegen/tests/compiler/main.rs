@@ -1,8 +1,9 @@
-//! Tests of the compiler on IR that is built by hand.
+//! Tests of the compiler on IR that is written as text or built by hand.
 
 mod folding;
 mod passes;
 mod targets;
+mod text;
 mod tiers;
 mod verifier;
 
@@ -24,6 +25,25 @@ fn function(element: &Element, body: impl FnOnce(&mut Builder, Value, [ArrayId; 
 
 fn of_floats(body: impl FnOnce(&mut Builder, Value, [ArrayId; 2])) -> Function {
     function(&Element::scalar(Scalar::F32), body)
+}
+
+/// The text of a function with the signature that [`of_floats`] gives.
+fn kernel_text(body: &str) -> String {
+    format!(
+        "kernel test rank 1 at \"test.rs\":1 {{
+           param grid0: u64
+           param x.dim0: u64
+           param y.dim0: u64
+           array x[x.dim0]: (f32)
+           array y[y.dim0]: (f32)
+           {body}
+         }}"
+    )
+}
+
+#[track_caller]
+fn parsed(body: &str) -> Function {
+    kernel_text(body).parse().unwrap()
 }
 
 fn at(array: ArrayId, index: Value) -> Address {
