@@ -157,6 +157,10 @@ template <class T> WP_INLINE T add(T* address, T value) {
 WP_INLINE void add(f16* address, f32 term) { update(address, [&](f16 old) { return plus(old, term); }); }
 WP_INLINE void add(bf16* address, f32 term) { update(address, [&](bf16 old) { return plus(old, term); }); }
 
+// What changes no number when it is added. For floats that is -0.0, as -0.0 + 0.0 is 0.0.
+template <class T> WP_INLINE T empty_sum() { return T(-0.0); }
+template <class T> WP_INLINE bool is_empty_sum(T sum) { return bits(sum) == bits(empty_sum<T>()); }
+
 template <class T> WP_INLINE T warp_sum(T value) {
     for (u32 distance = WARP / 2; distance > 0; distance /= 2) {
         value += T(__shfl_xor_sync(ALL_LANES, +value, distance));
@@ -196,7 +200,7 @@ template <class Index, class... T> WP_INLINE bool combine(Index element, T&... v
     return (peers & below) == 0;
 }
 
-// Adds the sum over the block, which must all call this. A sum of zero touches nothing.
+// Adds the sum over the block, which must all call this. An empty sum touches nothing.
 template <class Leaf, class T> WP_INLINE void add_total(Leaf* address, T value) {
     __shared__ T partial[WARP];
     value = warp_sum(value);
@@ -204,7 +208,7 @@ template <class Leaf, class T> WP_INLINE void add_total(Leaf* address, T value) 
     __syncthreads();
     if (threadIdx.x == 0) {
         for (u32 warp = 1; warp < blockDim.x / WARP; warp++) value += partial[warp];
-        if (value != T(0)) add(address, value);
+        if (!is_empty_sum(value)) add(address, value);
     }
     __syncthreads();
 }

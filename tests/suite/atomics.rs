@@ -152,3 +152,25 @@ fn an_old_value_has_a_derivative_only_if_the_element_is_the_threads_own() {
     });
     assert_eq!(found, (13.0, vec![4.0, 6.0]));
 }
+
+#[test]
+fn adds_keep_the_sign_of_a_zero() -> wp::Result<()> {
+    #[wp::kernel]
+    fn add(bin: &Array<u32>, term: f32, total: &mut Array<f32>, bins: &mut Array<f32>) {
+        let i = wp::tid();
+        if i % 3 == 0 {
+            total[0] += term;
+            bins[bin[i] as usize] += term;
+        }
+    }
+    let bin = Array::from_slice(&[0, 1].repeat(150))?;
+    for term in [-0.0, 0.0] {
+        let mut total = Array::full(1, -0.0)?;
+        let mut bins = Array::full(3, -0.0)?;
+        wp::launch(bin.len(), add(&bin, term, &mut total, &mut bins))?;
+        let sums = [total.to_vec()?, bins.to_vec()?].concat();
+        let bits: Vec<_> = sums.into_iter().map(f32::to_bits).collect();
+        assert_eq!(bits, [term, term, term, -0.0].map(f32::to_bits));
+    }
+    Ok(())
+}

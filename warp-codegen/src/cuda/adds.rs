@@ -122,22 +122,25 @@ impl Printer<'_> {
         });
     }
 
-    /// Declares the totals and the private copies, as zeros.
+    /// Declares the totals and the private copies, as empty sums.
     pub(super) fn start_sums(&mut self) {
         let adds = &self.kernel.adds;
         for (k, total) in adds.totals.iter().enumerate() {
-            self.line(format!("{} total{k} = 0;", self.sum_type(total.array, total.leaf)));
+            let ty = self.sum_type(total.array, total.leaf);
+            self.line(format!("{ty} total{k} = wp::empty_sum<{ty}>();"));
         }
-        for &(array, _) in &adds.contended {
+        for &(array, ref leaves) in &adds.contended {
             let dims = self.function.signature.arrays[array].factors().iter();
             let len: String = dims.map(|dim| format!(" * {dim}")).collect();
             self.line(format!("const u32 {array}_len = {array}_end == 0 ? 0 : 1{len};"));
             self.line(format!(
                 "{array}_t* const {array}_copy = ({array}_t*)((u8*)wp_shared + {array}_end) - {array}_len;"
             ));
+            self.for_each_copied(array, leaves, |ty, sum, _| {
+                format!("{sum} = wp::empty_sum<{ty}>();")
+            });
         }
         if !adds.contended.is_empty() {
-            self.line("for (u32 k = threadIdx.x; k < shared_bytes / 4; k += blockDim.x) wp_shared[k] = 0;");
             self.line("__syncthreads();");
         }
     }
@@ -147,7 +150,7 @@ impl Printer<'_> {
         let (adds, mut computed) = (&self.kernel.adds, EntitySet::new());
         for (k, &Address { array, ref indices, leaf }) in adds.totals.iter().enumerate() {
             self.compute_fixed(indices[0], &mut computed);
-            // An index that is out of range has failed every thread's check, and left a zero.
+            // An index that is out of range has failed every thread's check, and left an empty sum.
             let target =
                 self.target(array, &format!("{array}[{}]", self.position(indices[0])), leaf);
             self.line(format!("wp::add_total({target}, total{k});"));
@@ -155,18 +158,34 @@ impl Printer<'_> {
         if !adds.contended.is_empty() {
             self.line("__syncthreads();");
         }
-        for (array, leaves) in &adds.contended {
-            let heading = format!("for (u32 k = threadIdx.x; k < {array}_len; k += blockDim.x)");
-            self.nested(&heading, "}", |this| {
-                for &leaf in leaves {
-                    let (ty, sum) =
-                        (this.sum_type(*array, leaf), format!("{array}_copy[k].leaf{leaf}"));
-                    this.line(format!(
-                        "if ({sum} != 0) wp::add(({ty}*)&{array}[k].leaf{leaf}, {ty}({sum}));"
-                    ));
-                }
+        for &(array, ref leaves) in &adds.contended {
+            // The sign of a zero means nothing in a gradient, so no zero needs an atomic.
+            let is_gradient = self.function.signature.arrays[array].is_gradient;
+            self.for_each_copied(array, leaves, |ty, sum, leaf| {
+                let matters = match is_gradient {
+                    true => format!("{sum} != 0"),
+                    false => format!("!wp::is_empty_sum({sum})"),
+                };
+                format!("if ({matters}) wp::add(({ty}*)&{array}[k].leaf{leaf}, {ty}({sum}));")
             });
         }
+    }
+
+    /// Shares the elements `k` of a private copy among the block. `statement` gets the type of each
+    /// sum in one, its place and its leaf.
+    fn for_each_copied(
+        &mut self,
+        array: ArrayId,
+        leaves: &BTreeSet<usize>,
+        statement: impl Fn(Scalar, &str, usize) -> String,
+    ) {
+        let heading = format!("for (u32 k = threadIdx.x; k < {array}_len; k += blockDim.x)");
+        self.nested(&heading, "}", |this| {
+            for &leaf in leaves {
+                let sum = format!("{array}_copy[k].leaf{leaf}");
+                this.line(statement(this.sum_type(array, leaf), &sum, leaf));
+            }
+        });
     }
 
     /// Computes a function of the parameters, outside any thread.

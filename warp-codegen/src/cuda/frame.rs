@@ -124,7 +124,6 @@ impl Printer<'_> {
                 (format!("{constness}{array}_t* __restrict__"), array.to_string())
             }
             Input::PrivateEnd(array) => word(format!("{array}_end")),
-            Input::SharedBytes => word("shared_bytes".to_owned()),
             Input::Journal => ("u64*".to_owned(), "journal_start".to_owned()),
             Input::JournalWords => word("journal_words".to_owned()),
         }

@@ -30,7 +30,6 @@ pub(super) enum Input {
     Array(ArrayId),
     /// Where an array's private copy ends in shared memory, or zero if it has none.
     PrivateEnd(ArrayId),
-    SharedBytes,
     Journal,
     JournalWords,
 }
@@ -57,7 +56,6 @@ impl Input {
         inputs.extend(signature.params.keys().filter(|p| is_read[p.index()]).map(Self::Param));
         inputs.extend(signature.arrays.keys().filter(is_given).map(Self::Array));
         inputs.extend(adds.contended.iter().map(|&(array, _)| Self::PrivateEnd(array)));
-        inputs.extend((!adds.contended.is_empty()).then_some(Self::SharedBytes));
         if function.body.any(&|op| matches!(op, Op::JournalWrite { .. } | Op::JournalRead { .. })) {
             inputs.extend([Self::Journal, Self::JournalWords]);
         }
@@ -155,7 +153,6 @@ impl CudaKernel {
             Input::PrivateEnd(array) => {
                 ends.iter().find(|end| end.0 == array).map_or(0, |end| end.1)
             }
-            Input::SharedBytes => shared_bytes as u64,
             Input::Journal => journal[0],
             Input::JournalWords => journal[1],
         };

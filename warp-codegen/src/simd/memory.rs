@@ -232,10 +232,23 @@ impl Vectoriser<'_> {
         mask.map_or(reg, |mask| self.emit.prim(Prim::Select, &[mask, reg, zero]))
     }
 
+    /// What a sum of terms like `term` starts from, and what its idle lanes add. A gradient can take
+    /// plain zeros, which are cheaper to select.
+    fn empty_sum(&mut self, array: ArrayId, term: Reg) -> Reg {
+        let ty = self.emit.ty(term);
+        if self.function.signature.arrays[array].is_gradient {
+            return self.emit.zero(ty);
+        }
+        let empty = self.emit.constant(Const::empty_sum(ty.scalar));
+        self.emit.splat(empty)
+    }
+
     fn add_to_one(&mut self, index: Reg, mut transfer: Transfer) {
-        let mask = transfer.mask.take();
-        for (_, reg) in &mut transfer.leaves {
-            *reg = self.zero_when_idle(*reg, mask);
+        if let Some(mask) = transfer.mask.take() {
+            for (_, reg) in &mut transfer.leaves {
+                let empty = self.empty_sum(transfer.array, *reg);
+                *reg = self.emit.prim(Prim::Select, &[mask, *reg, empty]);
+            }
         }
         let (array, access) = (transfer.array, self.accesses[transfer.array]);
         if !self.emit.is_invariant(index) || access.loads || access.stores || access.atomics {
@@ -245,8 +258,8 @@ impl Vectoriser<'_> {
         let is_reached = self.emit.var_at(0, no);
         self.emit.push(Stmt::Set(is_reached, yes));
         let start_sum = |(leaf, reg)| {
-            let zero = self.emit.zero(self.emit.ty(reg));
-            let sum = self.emit.var_at(0, zero);
+            let empty = self.empty_sum(array, reg);
+            let sum = self.emit.var_at(0, empty);
             self.emit.update(sum, Prim::Add, reg);
             (leaf, sum)
         };

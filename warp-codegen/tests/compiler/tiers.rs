@@ -7,7 +7,7 @@ use wp_codegen::interpreter::interpret;
 use wp_codegen::ir::{Address, Builder, Const, Element, Function, Leaf, Prim, Scalar, Value};
 use wp_codegen::lower::Products;
 
-use crate::{SCALARS, at, awkward, function, primitives};
+use crate::{SCALARS, at, awkward, function, kernel_text, primitives};
 
 const THREADS: usize = 139;
 const LEN: usize = 5 * THREADS;
@@ -214,5 +214,38 @@ fn accesses_agree() {
             &memory,
             name,
         );
+    }
+}
+
+#[test]
+fn adds_leave_a_negative_zero_unless_they_add_something_else() {
+    // One element for the launch, one for each iteration, a run, and a scramble.
+    let indices = ["cast 7_u64", "cast v5", "cast thread0", "and v1, 127_u64"];
+    for ty in [Scalar::F16, Scalar::F32, Scalar::F64] {
+        let element = Element::scalar(ty);
+        let zero = Const::float(ty.computed(), -0.0);
+        let zeros = zero.to_memory(ty).to_le_bytes()[..ty.bytes()].repeat(LEN + READ_AHEAD);
+        let memory = [zeros.clone(), zeros];
+        let cases = indices.iter().flat_map(|index| ["true", "v2"].map(|runs| (index, runs)));
+        for ((index, runs), term) in cases.flat_map(|case| [(case, "-0.0"), (case, "0.0")]) {
+            let body = format!(
+                "v0: u64 = and thread0, 5_u64
+                 v1: u64 = mul thread0, thread0
+                 v2: bool = eq v0, 0_u64
+                 v4: u64 = loop v5 up to 3_u64 () {{
+                   v6: u64 = {index}
+                   if {runs} {{
+                     accumulate y[v6].0, {term}_{}
+                   }}
+                 }}",
+                ty.computed()
+            );
+            let text = kernel_text(&body).replace("(f32)", &format!("({ty})"));
+            let function: Function = text.parse().unwrap();
+            let want = outcome(&function, None, memory.clone());
+            assert_eq!(want == leaves_in(&memory[1], &element), term == "-0.0");
+            let name = |k| format!("element {k} of\n{text}");
+            assert_tiers_give(&want, &function, &Target::TIERS, &memory, name);
+        }
     }
 }
