@@ -158,7 +158,7 @@ fn adds_keep_the_sign_of_a_zero() -> wp::Result<()> {
     #[wp::kernel]
     fn add(bin: &Array<u32>, term: f32, total: &mut Array<f32>, bins: &mut Array<f32>) {
         let i = wp::tid();
-        if i % 3 == 0 {
+        if i & 3 != 3 {
             total[0] += term;
             bins[bin[i] as usize] += term;
         }

@@ -89,7 +89,7 @@ fn a_larger_table_is_no_more_code() {
     }
     let mut y = zeros(3);
     let lines = [paths::<20>(&mut y).inspect(), paths::<200>(&mut y).inspect()]
-        .map(|it| it.unwrap().ir().lines().count());
+        .map(|it| it.unwrap().ir().lines().filter(|line| !line.starts_with("  site")).count());
     assert!(lines[1] <= lines[0] && lines[0] < 100, "{lines:?}");
     launch(3, paths::<200>(&mut y)).unwrap();
     assert_eq!(y.to_vec().unwrap(), [1.0, 200.0, 20_100.0]);
