@@ -15,6 +15,7 @@ use never_hidden;
 
 mod array;
 mod derivatives;
+mod fallible;
 pub mod geometry;
 mod graph;
 mod interop;

@@ -46,7 +46,9 @@ fn halves<T: fmt::Debug>(value: T, precision: usize) -> (String, String) {
 struct Table<'a> {
     /// The extent that is shown along each axis, and whether its middle is left out.
     axes: &'a [(usize, bool)],
-    cells: std::vec::IntoIter<String>,
+    /// Each is made as it is written, since an array of high rank shows very many.
+    cells: &'a mut dyn Iterator<Item = String>,
+    cell_width: usize,
 }
 
 impl Table<'_> {
@@ -58,8 +60,7 @@ impl Table<'_> {
         f.write_str("[")?;
         for k in 0..extent + usize::from(is_cut) {
             let is_gap = is_cut && k == EDGE;
-            let width =
-                if is_gap { 3 } else { self.cells.as_slice().first().map_or(0, String::len) };
+            let width = if is_gap { 3 } else { self.cell_width };
             if k > 0 && (inner > 0 || column + 1 + width + self.axes.len() > LINE) {
                 write!(f, "{}{:indent$}", "\n".repeat(inner.max(1)), "", indent = axis + 1)?;
                 column = axis + 1;
@@ -100,16 +101,15 @@ impl<T: Value + fmt::Debug> fmt::Display for Array<T> {
             Ok(values) => values,
             Err(error) => return write!(f, "<{error}>"),
         };
-        let halves: Vec<_> =
-            values.into_iter().map(|value| halves(value, f.precision().unwrap_or(8))).collect();
-        let after = halves.iter().map(|(_, decimals)| decimals.len()).max().unwrap_or(0);
-        let pad = |decimals: &String| if decimals.is_empty() { 0 } else { after };
+        let precision = f.precision().unwrap_or(8);
+        let texts = || values.iter().map(|value| halves(value, precision));
+        let after = texts().map(|(_, decimals)| decimals.len()).max().unwrap_or(0);
+        let pad = |decimals: &str| if decimals.is_empty() { 0 } else { after };
         let width =
-            halves.iter().map(|(whole, decimals)| whole.len() + pad(decimals)).max().unwrap_or(0);
-        let cell = |(whole, decimals): &(String, String)| {
-            format!("{:>width$}", format!("{whole}{decimals:<0$}", pad(decimals)))
+            texts().map(|(whole, decimals)| whole.len() + pad(&decimals)).max().unwrap_or(0);
+        let cell = |(whole, decimals): (String, String)| {
+            format!("{:>width$}", format!("{whole}{decimals:<0$}", pad(&decimals)))
         };
-        Table { axes: &axes, cells: halves.iter().map(cell).collect::<Vec<_>>().into_iter() }
-            .write(f, 0)
+        Table { axes: &axes, cells: &mut texts().map(cell), cell_width: width }.write(f, 0)
     }
 }

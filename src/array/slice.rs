@@ -9,7 +9,7 @@ use wp_runtime::{Axis, Error, Layout, Result, Shape};
 
 use super::ops::{Operand, checking};
 use super::view::common_shape;
-use crate::{Array, Integer, Value, func, function, here, kernel, launch, with_device};
+use crate::{Array, Integer, Value, fallible, func, function, here, kernel, launch, with_device};
 
 /// The indices of [`Array::slice`], written much as in NumPy.
 ///
@@ -68,10 +68,29 @@ pub enum Index {
 
 /// An array of integers of some type.
 #[derive(Clone, Debug)]
-pub struct Positions {
-    array: wp_runtime::RawArray,
-    widen: fn(&wp_runtime::RawArray) -> Result<Array<isize>>,
+pub struct Positions(Source);
+
+#[derive(Clone, Debug)]
+enum Source {
+    Array {
+        array: Box<wp_runtime::RawArray>,
+        widen: fn(&wp_runtime::RawArray) -> Result<Array<isize>>,
+    },
+    /// A list of this length that there was no memory to copy. Making an index cannot fail, so
+    /// using it does.
+    Lost(usize),
 }
+
+impl Positions {
+    fn widened(&self) -> Result<Array<isize>> {
+        match &self.0 {
+            Source::Array { array, widen } => widen(array),
+            Source::Lost(len) => Err(fallible::refusal::<isize>(*len, LIST)),
+        }
+    }
+}
+
+const LIST: &str = "a list of indices";
 
 impl From<ops::RangeFull> for Range {
     fn from(_: ops::RangeFull) -> Self {
@@ -101,7 +120,10 @@ macro_rules! indices {
 
         impl From<&[$ty]> for Index {
             fn from(list: &[$ty]) -> Self {
-                Self::List(list.iter().copied().map(signed).collect())
+                match fallible::collected(list.iter().copied().map(signed), LIST) {
+                    Ok(list) => Self::List(list),
+                    Err(_) => Self::Array(Box::new(Positions(Source::Lost(list.len())))),
+                }
             }
         }
 
@@ -149,7 +171,10 @@ impl<I: Integer> From<&Array<I>> for Index {
             // SAFETY: it is called only with the array beside it.
             unsafe { Array::<I>::from_raw(raw.clone()) }.map(function!(widened::<I>))
         };
-        Self::Array(Box::new(Positions { array: array.raw.clone(), widen }))
+        Self::Array(Box::new(Positions(Source::Array {
+            array: Box::new(array.raw.clone()),
+            widen,
+        })))
     }
 }
 
@@ -237,7 +262,7 @@ impl Selection {
                 Index::List(items) => {
                     list(&mut axis, with_device(array.device(), || Array::from_slice(items))?)
                 }
-                Index::Array(positions) => list(&mut axis, (positions.widen)(&positions.array)?),
+                Index::Array(positions) => list(&mut axis, positions.widened()?),
                 Index::Mask(mask) => {
                     if mask.rank() == 0
                         || !layout.axes[axis..][..mask.rank()]

@@ -3,7 +3,7 @@
 use wp_runtime::{Error, Result};
 
 use super::Evaluation;
-use crate::{Array, Components, Float, s};
+use crate::{Array, Components, Float, fallible, s};
 
 /// A derivative that is not what differences give.
 struct Mismatch {
@@ -25,7 +25,12 @@ fn first_mismatch<T: Float>(
         seed.set(output, T::ONE)?;
         on_host(evaluation.pull_back(&seed)?)
     };
-    let rows = (0..evaluation.output.len()).map(row).collect::<Result<Vec<_>>>()?;
+    let outputs = evaluation.output.len();
+    let count = outputs.saturating_mul(x.len());
+    let mut jacobian = fallible::with_capacity(count, "the derivatives that `gradcheck` compares")?;
+    for output in 0..outputs {
+        jacobian.extend(row(output)?);
+    }
 
     for (input, centre) in on_host(x.clone())?.into_iter().enumerate() {
         let at = |offset: f64| {
@@ -35,7 +40,7 @@ fn first_mismatch<T: Float>(
         };
         let step = epsilon.cbrt() * centre.abs().max(0.1);
         let samples = [at(step)?, at(-step)?, at(2.0 * step)?, at(-2.0 * step)?];
-        for (output, row) in rows.iter().enumerate() {
+        for (output, row) in jacobian.chunks(x.len()).enumerate() {
             let slope = |k: usize| {
                 (samples[k].1[output] - samples[k + 1].1[output])
                     / (samples[k].0 - samples[k + 1].0)

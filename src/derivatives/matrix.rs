@@ -3,7 +3,7 @@
 use wp_runtime::Result;
 
 use super::{Evaluation, hvp, jvp};
-use crate::{Array, Components, Float};
+use crate::{Array, Components, Float, fallible, with_device};
 
 /// The results of `line` for each unit array of the shape of `like`, as the rows of a matrix.
 fn rows<A, B, T>(
@@ -17,14 +17,17 @@ where
     T: Float,
 {
     let zeros = like.zeros_like()?.components()?;
+    // A matrix that cannot fit is refused before any row is computed.
+    with_device(zeros.device(), || Array::<T>::zeros([zeros.len(), width]))?;
     let row = |k: usize| {
         let mut unit = zeros.clone();
         unit.reshape_mut(zeros.len())?.set(k, T::ONE)?;
         line(&Array::from_components(&unit)?)?.components()?.flatten()
     };
-    match (0..zeros.len()).map(row).collect::<Result<Vec<_>>>()? {
+    let purpose = "the rows of a matrix of derivatives";
+    match fallible::try_collected((0..zeros.len()).map(row), purpose)? {
         rows if rows.is_empty() => zeros.reshape([0, width]),
-        rows => Array::stack(&rows.iter().collect::<Vec<_>>(), 0),
+        rows => Array::stack(&fallible::collected(rows.iter(), purpose)?, 0),
     }
 }
 

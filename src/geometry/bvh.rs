@@ -8,7 +8,7 @@ use wp_runtime::{Error, Result};
 use super::batch::{self, Batch};
 use super::tree::{PATIENCE, Pairs, Walk, merge_upwards};
 use super::{Aabb, Point};
-use crate::{Array, Float, Value, detach, func, kernel, launch, tid, with_device};
+use crate::{Array, Float, Value, detach, fallible, func, kernel, launch, tid, with_device};
 
 pub(super) const NO_ITEM: u32 = u32::MAX;
 const BUCKET: u32 = 8;
@@ -80,16 +80,16 @@ impl<T: Float> Bvh<T> {
             .map(|it| it.min + it.max)
             .find(|sum| sum.is_finite())
             .unwrap_or(Point::ZERO);
-        let mut centres: Vec<_> = on_host
-            .iter()
-            .map(|it| (it.min + it.max - origin).cast().to_array())
-            .zip(0..)
-            .collect();
+        let centres = on_host.into_iter().map(|it| (it.min + it.max - origin).cast().to_array());
+        let numbered = centres.zip(0..boxes.len() as u32);
+        let mut centres = fallible::collected(numbered, "the centres of a hierarchy's boxes")?;
         let mut subtrees = Vec::new();
         arrange(&mut centres, (boxes.len() / 8).max(2048), &mut |subtree| subtrees.push(subtree));
         wp_runtime::for_each_in_parallel(subtrees, |subtree| arrange(subtree, 0, &mut drop))?;
-        let mut items: Vec<_> = centres.into_iter().map(|(_, item)| item).collect();
-        items.resize(items.len().next_power_of_two().max(2 * BUCKET as usize), NO_ITEM);
+        let leaves = centres.len().next_power_of_two().max(2 * BUCKET as usize);
+        let mut items = fallible::with_capacity(leaves, "the leaves of a hierarchy")?;
+        items.extend(centres.into_iter().map(|(_, item)| item));
+        items.resize(leaves, NO_ITEM);
         with_device(boxes.device(), || {
             let pairs = Array::full(items.len(), [Aabb::empty(); 2])?;
             Ok(Self { boxes: pairs, items: Array::from_slice(&items)?, len: boxes.len() })

@@ -8,7 +8,9 @@ use wp_runtime::{Error, Result};
 
 use super::Point;
 use super::batch::Batch;
-use crate::{Array, Float, Value, Vector, detach, func, kernel, launch, tid, with_device};
+use crate::{
+    Array, Float, Value, Vector, detach, fallible, func, kernel, launch, tid, with_device,
+};
 
 /// Points in a grid of cubic cells with no bounds.
 #[derive(Clone, Value)]
@@ -62,7 +64,8 @@ impl<T: Float> HashGrid<T> {
             launch(len, find_buckets(&points, cells_per_unit, count as u32, out))
         })?
         .to_vec()?;
-        let (mut starts, mut indices) = (vec![0_u32; count + 1], vec![0; len]);
+        let mut starts = fallible::filled(0_u32, count + 1, "the buckets of a hash grid")?;
+        let mut indices = fallible::filled(0, len, "the points of a hash grid")?;
         buckets.iter().for_each(|&bucket| starts[bucket as usize] += 1);
         (1..=count).for_each(|bucket| starts[bucket] += starts[bucket - 1]);
         for (index, &bucket) in buckets.iter().enumerate().rev() {

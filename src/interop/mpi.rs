@@ -12,7 +12,7 @@ use mpi::traits::{Communicator, CommunicatorCollectives, Equivalence};
 use wp_runtime::{Error, Result};
 
 use crate::array::LinearMap;
-use crate::{Array, Components, Float, s, with_device};
+use crate::{Array, Components, Float, fallible, s, with_device};
 
 /// A linear exchange that is its own transpose.
 #[derive(Clone, Copy)]
@@ -31,12 +31,26 @@ impl<T: Float + Equivalence> LinearMap<T> for Exchange {
                 "MPI is not running; keep the result of `mpi::initialize` alive".to_owned(),
             ));
         }
-        let (world, sent) = (SimpleCommunicator::world(), x.to_vec()?);
-        // MPI would abort, or hang, on buffers that differ.
-        let (len, mut extremes) = (sent.len() as i64, [0_i64; 2]);
-        world.all_reduce_into(&[len, -len], &mut extremes, SystemOperation::max());
-        if extremes != [len, -len] || len > i32::MAX.into() {
-            let [most, least] = [extremes[0], -extremes[1]];
+        let world = SimpleCommunicator::world();
+        let buffers = x.to_vec().and_then(|sent| {
+            Ok((sent, fallible::filled(T::ZERO, x.len(), "what other ranks send")?))
+        });
+        // MPI would abort, or hang, on buffers that differ or if one rank gave up alone.
+        let len = x.len() as i64;
+        let lacks_memory = matches!(buffers, Err(Error::OutOfMemory(_)));
+        let own = [len, -len, lacks_memory.into(), buffers.is_err().into()];
+        let mut greatest = [0_i64; 4];
+        world.all_reduce_into(&own, &mut greatest, SystemOperation::max());
+        let [most, negated_least, any_lacks_memory, any_failed] = greatest;
+        let (sent, mut received) = buffers?;
+        if any_lacks_memory != 0 {
+            return Err(Error::OutOfMemory("the buffers of another rank".to_owned()));
+        }
+        if any_failed != 0 {
+            return Err(Error::Device("another rank could not read its array".to_owned()));
+        }
+        let least = -negated_least;
+        if least != most || most > i32::MAX.into() {
             return Err(Error::shape(
                 "mpi",
                 format!(
@@ -44,7 +58,6 @@ impl<T: Float + Equivalence> LinearMap<T> for Exchange {
                 ),
             ));
         }
-        let mut received = vec![T::ZERO; sent.len()];
         match self {
             Self::Sum => {
                 world.all_reduce_into(&sent[..], &mut received[..], SystemOperation::sum())

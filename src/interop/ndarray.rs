@@ -3,14 +3,19 @@
 use ndarray::{ArrayD, ArrayRef, Dimension};
 use wp_runtime::{Error, Result};
 
-use crate::{Array, Value};
+use crate::{Array, Value, fallible};
 
 impl<T: Value> Array<T> {
     /// A copy of an array or a view of any layout.
     pub fn from_ndarray<D: Dimension>(array: &ArrayRef<T, D>) -> Result<Self> {
-        let ordered = array.as_standard_layout();
-        Self::from_slice(ordered.as_slice().expect("the layout is standard"))?
-            .reshape(array.shape())
+        let flat = match array.as_slice() {
+            Some(ordered) => Self::from_slice(ordered),
+            None => {
+                let purpose = "an ndarray in row-major order";
+                Self::from_slice(&fallible::collected(array.iter().copied(), purpose)?)
+            }
+        };
+        flat?.reshape(array.shape())
     }
 
     /// A copy on the host.

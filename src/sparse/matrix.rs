@@ -5,7 +5,9 @@
 
 use wp_runtime::{Error, Result};
 
-use crate::{Array, Components, Float, Integer, Matrix, Vector, kernel, launch, tid};
+use crate::{Array, Components, Float, Integer, Matrix, Vector, fallible, kernel, launch, tid};
+
+const PURPOSE: &str = "the places of a sparse matrix's blocks";
 
 /// An entry of a sparse matrix: a number, or a matrix of `R` rows and `C` columns.
 pub trait Block<T, const R: usize, const C: usize>: Components<Number = T> {}
@@ -16,10 +18,10 @@ impl<T: Float, const R: usize, const C: usize> Block<T, R, C> for Matrix<T, R, C
 /// A sparse matrix of blocks of `R` by `C` numbers. A clone is cheap.
 #[derive(Clone)]
 pub struct SparseMatrix<T: Float, const R: usize = 1, const C: usize = 1> {
-    shape: [usize; 2],
-    starts: Array<u32>,
-    columns: Array<u32>,
-    blocks: Array<Matrix<T, R, C>>,
+    pub(super) shape: [usize; 2],
+    pub(super) starts: Array<u32>,
+    pub(super) columns: Array<u32>,
+    pub(super) blocks: Array<Matrix<T, R, C>>,
 }
 
 #[kernel]
@@ -94,13 +96,8 @@ impl<T: Float, const R: usize, const C: usize> SparseMatrix<T, R, C> {
                 "triplet {k} is at [{row:?}, {column:?}], outside shape {shape:?}"
             ))),
         };
-        let places = rows
-            .to_vec()?
-            .into_iter()
-            .zip(columns.to_vec()?)
-            .enumerate()
-            .map(place)
-            .collect::<Result<Vec<_>>>()?;
+        let pairs = rows.to_vec()?.into_iter().zip(columns.to_vec()?);
+        let places = fallible::try_collected(pairs.enumerate().map(place), PURPOSE)?;
         Self::assemble(
             shape,
             &places,
@@ -119,12 +116,13 @@ impl<T: Float, const R: usize, const C: usize> SparseMatrix<T, R, C> {
                 format!("shape {shape:?} with {} triplets is past the limit of 2^32", places.len()),
             ));
         }
-        let mut order: Vec<_> = places.iter().copied().zip(0u32..).collect();
+        let mut starts = fallible::with_capacity(shape[0] + 1, PURPOSE)?;
+        let mut slots = fallible::filled(0, places.len(), PURPOSE)?;
+        let numbered = places.iter().copied().zip(0..places.len() as u32);
+        let mut order = fallible::collected(numbered, PURPOSE)?;
         order.sort_unstable();
-        let (mut starts, mut columns, mut slots) = (Vec::new(), Vec::new(), vec![0; places.len()]);
-        starts
-            .try_reserve_exact(shape[0] + 1)
-            .map_err(|_| Error::OutOfMemory(format!("a matrix of {} rows", shape[0])))?;
+        let distinct = order.chunk_by(|a, b| a.0 == b.0).count();
+        let mut columns = fallible::with_capacity(distinct, PURPOSE)?;
         for same in order.chunk_by(|a, b| a.0 == b.0) {
             let ([row, column], slot) = (same[0].0, columns.len() as u32);
             starts.resize(row as usize + 1, slot);
@@ -159,7 +157,9 @@ impl<T: Float, const R: usize, const C: usize> SparseMatrix<T, R, C> {
         let (starts, columns) = (self.starts.to_vec()?, self.columns.to_vec()?);
         let rows =
             starts.windows(2).zip(0..).flat_map(|(ends, row)| (ends[0]..ends[1]).map(move |_| row));
-        Ok(rows.zip(columns).map(<[u32; 2]>::from).collect())
+        let mut places = fallible::with_capacity(columns.len(), PURPOSE)?;
+        places.extend(rows.zip(columns).map(<[u32; 2]>::from));
+        Ok(places)
     }
 
     /// Its product with the vector of all the numbers of `x`, which may be numbers or vectors. The
@@ -187,41 +187,10 @@ impl<T: Float, const R: usize, const C: usize> SparseMatrix<T, R, C> {
         Array::from_components(&product.components()?.reshape(&shape[..])?)
     }
 
-    /// Its product with another sparse matrix.
-    pub fn matmul<const K: usize>(
-        &self,
-        other: &SparseMatrix<T, C, K>,
-    ) -> Result<SparseMatrix<T, R, K>> {
-        if self.shape[1] != other.shape[0] {
-            return Err(Error::shape(
-                "matmul",
-                format!("shapes {:?} and {:?} do not multiply", self.shape, other.shape),
-            ));
-        }
-        let (starts, columns) = (other.starts.to_vec()?, other.columns.to_vec()?);
-        let (mut places, mut left, mut right) = (Vec::new(), Vec::new(), Vec::new());
-        for ([row, middle], k) in self.places()?.into_iter().zip(0u32..) {
-            for l in starts[middle as usize]..starts[middle as usize + 1] {
-                places.push([row, columns[l as usize]]);
-                left.push(k);
-                right.push(l);
-            }
-        }
-        let [left, right] = [left, right].map(|indices| {
-            crate::with_device(self.blocks.device(), || Array::from_slice(&indices))
-        });
-        let product = crate::function!(|a: Matrix<T, R, C>, b: Matrix<T, C, K>| a * b);
-        let terms = self
-            .blocks
-            .take(&left?, 0)?
-            .zip_map::<Matrix<T, C, K>, _>(other.blocks.take(&right?, 0)?, product)?;
-        SparseMatrix::assemble([self.shape[0], other.shape[1]], &places, &terms)
-    }
-
     /// Its transpose.
     pub fn transpose(&self) -> Result<SparseMatrix<T, C, R>> {
-        let places: Vec<_> =
-            self.places()?.into_iter().map(|[row, column]| [column, row]).collect();
+        let mut places = self.places()?;
+        places.iter_mut().for_each(|place| place.reverse());
         let blocks =
             self.blocks.map(crate::function!(|block: Matrix<T, R, C>| block.transpose()))?;
         SparseMatrix::assemble([self.shape[1], self.shape[0]], &places, &blocks)

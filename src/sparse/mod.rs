@@ -2,6 +2,7 @@
 
 pub(crate) mod krylov;
 mod matrix;
+mod product;
 mod solve;
 pub(crate) mod vectors;
 

@@ -47,6 +47,39 @@ fn triplets_add_up_and_multiply() -> Result<()> {
 }
 
 #[test]
+fn a_product_is_that_of_the_dense_matrices_and_has_derivatives() -> Result<()> {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut indices = |extent| array(&[(); 24].map(|()| rng.usize(..extent)));
+    let shapes = [[9, 7], [7, 11]];
+    let places = shapes.map(|shape| shape.map(&mut indices));
+    let factor = |k: usize, values: &A| {
+        SparseMatrix::from_triplets(shapes[k], &places[k][0], &places[k][1], values)
+    };
+    let product = |x: &[A]| factor(0, &x[0])?.matmul(&factor(1, &x[1])?);
+    let dense = |matrix: SparseMatrix<f64>| {
+        let [rows, columns] = matrix.shape();
+        let mut numbers = vec![0.0; rows * columns];
+        let places = matrix.places()?;
+        assert!(places.is_sorted_by(|a, b| a < b));
+        for ([row, column], value) in
+            places.into_iter().zip(matrix.blocks().components()?.to_vec()?)
+        {
+            numbers[row as usize * columns + column as usize] = value;
+        }
+        array(&numbers).reshape([rows, columns])
+    };
+    let values = [0, 1].map(|seed| array(&random(24, seed)));
+    let want = dense(factor(0, &values[0])?)?.matmul(&dense(factor(1, &values[1])?)?)?;
+    assert_close(&dense(product(&values)?)?.to_vec()?, &want.to_vec()?, 1e-14);
+    wp::gradcheck(|x| product(x)?.blocks().components(), &values.each_ref(), 2)?;
+
+    let none = array::<u32>(&[]);
+    let empty = SparseMatrix::from_triplets([7, 0], &none, &none, &A::zeros(0)?)?;
+    assert_eq!(factor(0, &values[0])?.matmul(&empty)?.blocks().len(), 0);
+    Ok(())
+}
+
+#[test]
 fn both_methods_solve_poissons_equation() -> Result<()> {
     let (n, b) = (50, A::ones(50)?);
     let want: Vec<_> = (1..=n).map(|i| (i * (n + 1 - i)) as f64 / 2.0).collect();

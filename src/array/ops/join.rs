@@ -3,7 +3,7 @@
 use wp_runtime::{Error, Layout, Result, Shape};
 
 use crate::array::slice::around;
-use crate::{Array, Scalar, Value, kernel, launch, tid3};
+use crate::{Array, Scalar, Value, fallible, kernel, launch, tid3};
 
 /// A row shorter than this would leave most of a vector idle.
 const SHORT_ROW: usize = 16;
@@ -59,8 +59,9 @@ impl<T: Value> Array<T> {
         axis: isize,
         view: impl Fn(&Self) -> Result<Self>,
     ) -> Result<Self> {
-        let views = arrays.iter().map(|array| view(array)).collect::<Result<Vec<_>>>()?;
-        Self::joined(operation, &views.iter().collect::<Vec<_>>(), axis)
+        let purpose = "a list of arrays to join";
+        let views = fallible::try_collected(arrays.iter().map(|array| view(array)), purpose)?;
+        Self::joined(operation, &fallible::collected(views.iter(), purpose)?, axis)
     }
 
     /// Joins `arrays`, which have one shape, along a new axis.
