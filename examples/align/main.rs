@@ -6,6 +6,8 @@
 
 #[path = "../support/obj.rs"]
 mod obj;
+mod panels;
+#[path = "../support/picture.rs"]
 mod picture;
 mod scan;
 
@@ -120,8 +122,7 @@ fn run(options: Options) -> Result<(), Box<dyn Error>> {
 
     let restored: Vec<_> =
         displaced.iter().map(|&p| found.rotation.conjugate() * (p - found.translation)).collect();
-    picture::before_and_after(&original, [&displaced, &restored]).save(&options.out)?;
-    println!("wrote {}", options.out.display());
+    panels::before_and_after(&original, [&displaced, &restored]).save(&options.out)?;
     Ok(())
 }
 

@@ -1,12 +1,16 @@
 //! A row of square panels to draw on.
 
-use image::{Rgb, RgbImage};
+#[path = "picture.rs"]
+mod picture;
+
 use wp::prelude::*;
+
+use self::picture::Picture;
 
 const SIDE: u32 = 400;
 
 pub struct Canvas {
-    image: RgbImage,
+    image: Picture,
     corner: Vec2,
     pixels_per_unit: f32,
 }
@@ -14,9 +18,12 @@ pub struct Canvas {
 impl Canvas {
     /// Each panel shows what lies within `reach` of `centre`.
     pub fn new(panels: u32, centre: Vec2, reach: f32) -> Self {
-        let shade = |x, _| Rgb([if x % SIDE == 0 { 200 } else { 255 }; 3]);
+        let mut image = Picture::white(panels * SIDE, SIDE);
+        for panel in 0..panels {
+            (0..SIDE).for_each(|y| *image.pixel(panel * SIDE, y) = [200; 3]);
+        }
         Self {
-            image: RgbImage::from_fn(panels * SIDE, SIDE, shade),
+            image,
             corner: centre - Vec2::splat(reach),
             pixels_per_unit: SIDE as f32 / (2.0 * reach),
         }
@@ -35,14 +42,14 @@ impl Canvas {
                 ((p - from).dot(to - from) / from.distance_squared(to).max(1e-9)).clamp(0.0, 1.0);
             let cover = (0.5 * width + 0.5 - p.distance(from.lerp(to, along))).clamp(0.0, 1.0);
             for (old, new) in
-                self.image.get_pixel_mut(panel * SIDE + x, SIDE - 1 - y).0.iter_mut().zip(colour)
+                self.image.pixel(panel * SIDE + x, SIDE - 1 - y).iter_mut().zip(colour)
             {
                 *old = (f32::from(*old) * (1.0 - cover) + f32::from(new) * cover) as u8;
             }
         }
     }
 
-    pub fn save(&self, name: &str) -> image::ImageResult<()> {
-        self.image.save(name).inspect(|()| println!("wrote {name}"))
+    pub fn save(&self, name: &str) -> Result<(), String> {
+        self.image.save(name.as_ref())
     }
 }

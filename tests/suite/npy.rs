@@ -14,6 +14,47 @@ fn load_bytes<T: Value>(bytes: &[u8]) -> wp::Result<Array<T>> {
     Array::load_npy(&file)
 }
 
+fn file_of(version: u8, header: &str, numbers: &[u8]) -> Vec<u8> {
+    let length = &(header.len() as u32).to_le_bytes()[..if version == 1 { 2 } else { 4 }];
+    [b"\x93NUMPY", &[version, 0][..], length, header.as_bytes(), numbers].concat()
+}
+
+#[test]
+fn a_header_may_be_spelled_in_any_way_that_python_reads() {
+    let headers = [
+        "{'descr': '|u1', 'fortran_order': False, 'shape': (2L, 3L), }   \n",
+        r#"{"shape":(2,3),"descr":"<u1","fortran_order":False}"#,
+        " { u'fortran_order' : False ,\r\n\tu'shape' : [ 2 , 3 , ] , u'descr' : u'u1' }\n",
+    ];
+    for (version, header) in (1..=3).flat_map(|version| headers.map(|header| (version, header))) {
+        let array = load_bytes::<u8>(&file_of(version, header, &[1, 2, 3, 4, 5, 6])).unwrap();
+        assert_eq!((array.shape(), array.get([1, 0]).unwrap()), (&[2, 3][..], 4), "{header}");
+    }
+}
+
+#[test]
+fn a_bad_header_names_its_fault() {
+    let load = |version, from, to| {
+        let header = "{'descr': '|u1', 'fortran_order': False, 'shape': (1,)}".replace(from, to);
+        load_bytes::<u8>(&file_of(version, &header, &[0]))
+    };
+    assert_error(load(4, "", ""), &["version 4.0"]);
+    assert_error(load(1, "'fortran_order': False,", ""), &["no 'fortran_order'"]);
+    assert_error(load(1, "False", "0"), &["damaged", "`True` or `False`"]);
+    assert_error(load(1, "(1,)", "(-1,)"), &["damaged", "an extent", "-1"]);
+    assert_error(load(1, "shape", "size"), &["unknown key", "size"]);
+    assert_error(load(1, "|u1", "|O"), &["'|O'"]);
+}
+
+#[test]
+fn a_long_file_in_column_major_order_is_transposed() {
+    let header = "{'descr': '<u2', 'fortran_order': True, 'shape': (70, 5, 31)}";
+    let numbers: Vec<_> = (0..70 * 5 * 31).flat_map(u16::to_le_bytes).collect();
+    let array = load_bytes::<u16>(&file_of(1, header, &numbers)).unwrap();
+    let want = (0..70 * 5 * 31).map(|k| k / 155 + 70 * (k / 31 % 5) + 350 * (k % 31));
+    assert_eq!(array.to_vec().unwrap(), want.collect::<Vec<u16>>());
+}
+
 #[test]
 fn every_layout_gives_the_same_array() {
     let want: Vec<_> = (0..24).map(|k| k as f32).collect();
@@ -41,15 +82,7 @@ fn every_layout_gives_the_same_array() {
 fn a_saved_file_has_numpys_header_and_data() {
     let file = tempfile::NamedTempFile::new().unwrap();
     Array::<Vec3>::load_npy(data("plain")).unwrap().save_npy(&file).unwrap();
-    let (saved, original) = (std::fs::read(&file).unwrap(), std::fs::read(data("plain")).unwrap());
-    assert_eq!(saved[saved.len() - 96..], original[original.len() - 96..]);
-    let header = String::from_utf8_lossy(&saved).replace(' ', "");
-    assert!(
-        ["'descr':'<f4'", "'fortran_order':False", "'shape':(2,4,3"]
-            .iter()
-            .all(|part| header.contains(part)),
-        "{header}"
-    );
+    assert_eq!(std::fs::read(&file).unwrap(), std::fs::read(data("plain")).unwrap());
 
     for shape in [&[][..], &[0, 2], &[3]] {
         Array::full(shape, Quatd::IDENTITY).unwrap().save_npy(&file).unwrap();
@@ -85,10 +118,7 @@ fn a_truncated_file_is_an_error_wherever_it_ends() {
 fn a_false_header_is_refused_without_allocating() {
     let with_shape = |shape: &str| {
         let text = format!("{{'descr': '<f4', 'fortran_order': False, 'shape': {shape}}}\n");
-        load_bytes::<f32>(
-            &[b"\x93NUMPY\x01\x00", &(text.len() as u16).to_le_bytes()[..], text.as_bytes()]
-                .concat(),
-        )
+        load_bytes::<f32>(&file_of(1, &text, &[]))
     };
     assert_error(with_shape("(1000000000000,)"), &["truncated", "4000000000000 bytes"]);
     assert_error(with_shape("(4294967296, 4294967296)"), &["too large"]);
@@ -110,6 +140,7 @@ fn no_damage_to_a_header_panics() {
     }
 }
 
+#[cfg(feature = "npz")]
 #[test]
 fn archives_load_by_name() {
     let want = Array::<Vec3>::load_npy(data("plain")).unwrap().to_vec().unwrap();

@@ -217,3 +217,36 @@ fn a_new_shape_does_not_recompile() {
     assert!(log.contains("launch"));
     assert_eq!(log.lines().find(|line| line.contains("compile")), None);
 }
+
+#[test]
+fn matrices_multiply_whichever_way_their_axes_run() -> Result<()> {
+    fn layouts(rows: usize, columns: usize) -> Result<Vec<A>> {
+        let numbers = A::arange(0.0, (rows * columns) as f32, 1.0)?.rem(7.0)?;
+        let mut views = Vec::new();
+        for x in [numbers.reshape([rows, columns])?, numbers.reshape([columns, rows])?.transpose()?]
+        {
+            views.extend([x.slice(s![..;-1, ..])?, x.slice(s![.., ..;-1])?, x]);
+        }
+        Ok(views)
+    }
+    for (rows, depth, columns) in [(70, 50, 90), (300, 200, 1), (1, 200, 300)] {
+        for a in layouts(rows, depth)? {
+            for b in layouts(depth, columns)? {
+                let left = a.to_vec()?;
+                let right = b.to_vec()?;
+                let entry = |n: usize| -> f32 {
+                    let row = &left[n / columns * depth..][..depth];
+                    row.iter()
+                        .zip(right[n % columns..].iter().step_by(columns))
+                        .map(|(x, y)| x * y)
+                        .sum()
+                };
+                assert_eq!(
+                    a.matmul(&b)?.to_vec()?,
+                    (0..rows * columns).map(entry).collect::<Vec<_>>()
+                );
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,4 +1,4 @@
-//! Matrix products on the `gemm` crate, shared among the pool's workers.
+//! Matrix products on the `gemm` crates, shared among the pool's workers.
 
 use super::plan::Chunks;
 use super::{Pool, Shared};
@@ -14,7 +14,7 @@ const GRANULE: usize = 48;
 ///
 /// The operands' addresses are the host's, and hold elements of type `T` as `product` says. Nothing
 /// else uses the result.
-pub unsafe fn multiply<T: Copy + From<f32> + Sync + 'static>(product: &Product) -> Result<()> {
+pub unsafe fn multiply<T: Number>(product: &Product) -> Result<()> {
     let ([batch, rows, columns, depth], pool) = (product.extents, Pool::global()?);
     let tasks =
         ((batch * rows * columns).saturating_mul(depth) / TASK_WORK).clamp(1, pool.workers());
@@ -47,33 +47,110 @@ pub unsafe fn multiply<T: Copy + From<f32> + Sync + 'static>(product: &Product) 
                         std::ptr::with_exposed_provenance_mut::<T>(operand.address as usize)
                             .wrapping_offset(distance)
                     });
-            let ([_, c_row, c_column], [_, a_row, a_column], [_, b_row, b_column]) =
-                (c.strides, a.strides, b.strides);
+            let left = Matrix::new(left, a.strides);
+            let right = Matrix::new(right, b.strides);
+            let result = Matrix::new(result, c.strides);
             // SAFETY: the caller vouches for the matrices, and each task writes a tile of its own.
-            unsafe {
-                gemm::gemm(
-                    rows.len(),
-                    columns.len(),
-                    depth,
-                    result,
-                    c_column,
-                    c_row,
-                    false,
-                    left,
-                    a_column,
-                    a_row,
-                    right,
-                    b_column,
-                    b_row,
-                    T::from(0.0),
-                    T::from(1.0),
-                    false,
-                    false,
-                    false,
-                    gemm::Parallelism::None,
-                );
-            }
+            unsafe { multiply_tile(rows.len(), columns.len(), depth, left, right, result) };
         }
     });
     Ok(())
+}
+
+/// The routine of a `gemm` crate. The crate that chooses among them would also build those for
+/// complex numbers.
+#[rustfmt::skip]
+type Routine<T> = unsafe fn(
+    usize, usize, usize,
+    *mut T, isize, isize, bool,
+    *const T, isize, isize,
+    *const T, isize, isize,
+    T, T, bool, bool, bool, gemm_common::Parallelism,
+);
+
+pub trait Number: Copy + From<f32> + Sync {
+    fn routine() -> Routine<Self>;
+}
+
+impl Number for f32 {
+    fn routine() -> Routine<Self> {
+        gemm_f32::gemm::f32::get_gemm_fn()
+    }
+}
+
+impl Number for f64 {
+    fn routine() -> Routine<Self> {
+        gemm_f64::gemm::f64::get_gemm_fn()
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Matrix<T> {
+    start: *mut T,
+    row_stride: isize,
+    column_stride: isize,
+}
+
+impl<T> Matrix<T> {
+    fn new(start: *mut T, [_, row_stride, column_stride]: [isize; 3]) -> Self {
+        Self { start, row_stride, column_stride }
+    }
+
+    fn transposed(self) -> Self {
+        Self { row_stride: self.column_stride, column_stride: self.row_stride, ..self }
+    }
+
+    fn with_columns_reversed(self, columns: usize) -> Self {
+        let start = self.start.wrapping_offset((columns as isize - 1) * self.column_stride);
+        Self { start, column_stride: -self.column_stride, ..self }
+    }
+}
+
+/// # Safety
+///
+/// `left` is `rows` by `depth`, `right` is `depth` by `columns`, and nothing else uses `result`,
+/// whose strides are positive.
+unsafe fn multiply_tile<T: Number>(
+    mut rows: usize,
+    mut columns: usize,
+    depth: usize,
+    mut left: Matrix<T>,
+    mut right: Matrix<T>,
+    mut result: Matrix<T>,
+) {
+    // The routines are written for a result in column-major order, and a left operand whose
+    // columns ascend in memory.
+    if result.column_stride < result.row_stride {
+        std::mem::swap(&mut rows, &mut columns);
+        (left, right) = (right.transposed(), left.transposed());
+        result = result.transposed();
+    }
+    if left.column_stride < 0 {
+        left = left.with_columns_reversed(depth);
+        right = right.transposed().with_columns_reversed(depth).transposed();
+    }
+    // SAFETY: these are the caller's elements, in an order that gives the same product.
+    unsafe {
+        T::routine()(
+            rows,
+            columns,
+            depth,
+            result.start,
+            result.column_stride,
+            result.row_stride,
+            false,
+            left.start,
+            left.column_stride,
+            left.row_stride,
+            right.start,
+            right.column_stride,
+            right.row_stride,
+            T::from(0.0),
+            T::from(1.0),
+            false,
+            false,
+            false,
+            gemm_common::Parallelism::None,
+        );
+    }
 }

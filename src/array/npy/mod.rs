@@ -3,20 +3,21 @@
 //! The components of an element are the file's last axes: an `Array<Vec3>` of shape `[n]` is a file
 //! of shape `(n, 3)`, and an `Array<Mat33>` one of shape `(n, 3, 3)`.
 
+#[cfg(feature = "npz")]
+mod archive;
+mod header;
+
 use std::any::type_name;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::Path;
 
-use npyz::{DType, Endianness, NpyHeader, Order, TypeStr, WriteOptions, WriterBuilder};
 use wp_codegen::frontend::{RecordKind, Type};
 use wp_codegen::ir::Scalar;
 use wp_runtime::{Device, Error, RawArray, Result};
 
+use self::header::Header;
 use crate::{Array, Value};
-
-/// NumPy's own limit on a header.
-const MAX_HEADER_BYTES: usize = 10_000;
 
 /// An element as NumPy sees it: a block of numbers of one type.
 struct Block {
@@ -77,82 +78,48 @@ fn in_file(path: &Path) -> impl Fn(io::Error) -> Error {
     |cause| Error::File { path: path.to_owned(), cause }
 }
 
-/// Reads the header, and returns it with its size. `npyz` trusts a header's length and extents,
-/// and its parser is slow on deep nesting, so those are screened first.
-fn read_header(file: &mut impl Read) -> io::Result<(NpyHeader, u64)> {
-    let mut bytes = Vec::new();
-    file.take(12).read_to_end(&mut bytes)?;
-    let (start, length) = match bytes.strip_prefix(b"\x93NUMPY") {
-        Some(&[1, _, low, high, _, _]) => (10, u16::from_le_bytes([low, high]).into()),
-        Some(&[_, _, a, b, c, d]) => (12, u32::from_le_bytes([a, b, c, d]) as usize),
-        Some(_) => return Err(invalid("the file is truncated in its header")),
-        None => {
-            return Err(invalid(
-                "this is not a .npy file: it does not start with NumPy's signature",
-            ));
-        }
-    };
-    if length > MAX_HEADER_BYTES {
+/// The shape of the array in a file with this header, and whether its bytes must be swapped.
+fn interpret<T: Value>(header: &Header, block: &Block) -> io::Result<(Vec<usize>, bool)> {
+    let name = type_name::<T>();
+    let code = block.code();
+    let descr = &header.descr;
+    if descr.strip_prefix(['<', '>', '|', '=']).unwrap_or(descr) != code {
         return Err(invalid(format!(
-            "the header claims {length} bytes, and the limit is {MAX_HEADER_BYTES}"
+            "the file holds '{}', but `{name}` needs '<{code}' ({})",
+            descr.escape_debug(),
+            block.scalar
         )));
     }
-    file.take((start + length).saturating_sub(bytes.len()) as u64).read_to_end(&mut bytes)?;
-    if bytes.len() < start + length {
-        return Err(invalid("the file is truncated in its header"));
-    }
-
-    let text = String::from_utf8_lossy(&bytes[start..]);
-    if text.matches(['{', '[', '(']).count() > 2 {
-        return Err(invalid(
-            "the header is damaged, or has a structured dtype; save an array for each field",
-        ));
-    }
-    let mut numbers = text.split(|c: char| !c.is_ascii_digit()).filter(|digits| !digits.is_empty());
-    if numbers
-        .try_fold(1_u64, |product, digits| product.checked_mul(digits.parse::<u64>().ok()?.max(1)))
-        .is_none()
-    {
-        return Err(invalid("the header's shape is too large"));
-    }
-    Ok((NpyHeader::from_reader(&bytes[..])?, bytes.len() as u64))
-}
-
-/// The shape of the array in a file with this header, and whether its bytes must be swapped.
-fn interpret<T: Value>(header: &NpyHeader, block: &Block) -> io::Result<(Vec<usize>, bool)> {
-    let (name, code) = (type_name::<T>(), block.code());
-    let is_swapped = match header.dtype() {
-        DType::Plain(ty) if ty.to_string()[1..] == code => ty.endianness() == Endianness::Big,
-        other => {
-            return Err(invalid(format!(
-                "the file holds {}, but `{name}` needs '<{code}' ({})",
-                other.descr(),
-                block.scalar
-            )));
-        }
-    };
-    let shape = header.shape().strip_suffix(&block.shape[..]).ok_or_else(|| {
+    let is_swapped = descr.starts_with('>');
+    let shape = header.shape.strip_suffix(&block.shape[..]).ok_or_else(|| {
         invalid(format!(
             "the file has shape {:?}, but for `{name}` it must end in {:?}",
-            header.shape(),
-            block.shape
+            header.shape, block.shape
         ))
     })?;
     Ok((shape.iter().map(|&extent| extent as usize).collect(), is_swapped))
 }
 
-/// Rewrites column-major numbers of `size` bytes in row-major order.
-fn to_row_major(bytes: &mut [u8], size: usize, header: &NpyHeader) -> io::Result<()> {
-    let mut source = Vec::new();
-    source.try_reserve_exact(bytes.len())?;
-    source.extend_from_slice(bytes);
-    for (mut position, number) in (0_u64..).zip(bytes.chunks_exact_mut(size)) {
-        let mut from = 0;
-        for (extent, stride) in header.shape().iter().zip(header.strides()).rev() {
-            from += position % extent * stride;
-            position /= extent;
+/// Reads column-major numbers of `size` bytes into row-major order, a few at a time.
+fn read_transposed(
+    file: &mut impl Read,
+    bytes: &mut [u8],
+    size: usize,
+    shape: &[u64],
+) -> io::Result<()> {
+    const BUFFER_BYTES: usize = 8192;
+    let mut buffer = [0; BUFFER_BYTES];
+    for start in (0..bytes.len()).step_by(BUFFER_BYTES) {
+        let numbers = &mut buffer[..BUFFER_BYTES.min(bytes.len() - start)];
+        file.read_exact(numbers)?;
+        for (mut rest, number) in ((start / size) as u64..).zip(numbers.chunks_exact(size)) {
+            let mut position = 0;
+            for extent in shape {
+                position = position * extent + rest % extent;
+                rest /= extent;
+            }
+            bytes[position as usize * size..][..size].copy_from_slice(number);
         }
-        number.copy_from_slice(&source[from as usize * size..][..size]);
     }
     Ok(())
 }
@@ -161,21 +128,28 @@ fn read_numbers(
     file: &mut impl Read,
     bytes: &mut [u8],
     scalar: Scalar,
-    header: &NpyHeader,
+    header: &Header,
     is_swapped: bool,
 ) -> io::Result<()> {
-    file.read_exact(bytes)?;
+    let outcome = match header.is_column_major {
+        true => read_transposed(file, bytes, scalar.bytes(), &header.shape),
+        false => file.read_exact(bytes),
+    };
+    // The size of a pipe or of an archive's entry is known only once it has been read.
+    outcome.map_err(|error| match error.kind() {
+        io::ErrorKind::UnexpectedEof => {
+            let shape = &header.shape;
+            invalid(format!("the file is truncated: shape {shape:?} needs {} bytes", bytes.len()))
+        }
+        _ => error,
+    })?;
     if is_swapped {
         bytes.chunks_exact_mut(scalar.bytes()).for_each(<[u8]>::reverse);
     }
     if scalar == Scalar::Bool {
         bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
     }
-    if header.order() == Order::Fortran {
-        to_row_major(bytes, scalar.bytes(), header)
-    } else {
-        Ok(())
-    }
+    Ok(())
 }
 
 impl<T: Value> Array<T> {
@@ -190,33 +164,20 @@ impl<T: Value> Array<T> {
         Self::read_npy(file, if metadata.is_file() { metadata.len() } else { u64::MAX }, failed)
     }
 
-    /// Reads the array called `name` in a `.npz` file, compressed or not, as [`Array::load_npy`] does.
-    pub fn load_npz(path: impl AsRef<Path>, name: &str) -> Result<Self> {
-        let read = || {
-            let (mut archive, mut bytes) = (zip::ZipArchive::new(File::open(&path)?)?, Vec::new());
-            let Some(entry) = archive.index_for_name(&format!("{name}.npy")) else {
-                let names: Vec<_> = archive.file_names().flatten().collect();
-                return Err(invalid(format!("it has no array `{name}`, only {names:?}")));
-            };
-            // Only reading tells the true size, and checks the sum.
-            archive.by_index(entry)?.read_to_end(&mut bytes).map(|_| bytes)
-        };
-        let bytes = read().map_err(in_file(path.as_ref()))?;
-        Self::read_npy(&bytes[..], bytes.len() as u64, in_file(path.as_ref()))
-    }
-
+    /// The file has at most `size` bytes.
     fn read_npy(
         mut file: impl Read,
         size: u64,
         failed: impl Fn(io::Error) -> Error,
     ) -> Result<Self> {
         let block = Block::of::<T>().map_err(&failed)?;
-        let (header, header_bytes) = read_header(&mut file).map_err(&failed)?;
+        let (header, header_bytes) = Header::read(&mut file).map_err(&failed)?;
         let (shape, is_swapped) = interpret::<T>(&header, &block).map_err(&failed)?;
-        let needed = header.len().saturating_mul(block.scalar.bytes() as u64);
+        let needed =
+            header.shape.iter().product::<u64>().saturating_mul(block.scalar.bytes() as u64);
         let present = size.saturating_sub(header_bytes);
         if present < needed {
-            let shape = header.shape();
+            let shape = &header.shape;
             return Err(failed(invalid(format!(
                 "the file is truncated: shape {shape:?} needs {needed} bytes, and it has {present}"
             ))));
@@ -242,12 +203,15 @@ impl<T: Value> Array<T> {
             std::slice::from_raw_parts(host.raw.host_address()?, self.len() * size_of::<T>())
         };
         let order = if block.scalar.bytes() == 1 { '|' } else { '<' };
-        let ty: TypeStr = format!("{order}{}", block.code()).parse().expect("NumPy has this type");
-        let shape: Vec<_> =
-            self.shape().iter().map(|&extent| extent as u64).chain(block.shape).collect();
+        let header = Header {
+            descr: format!("{order}{}", block.code()),
+            is_column_major: false,
+            shape: self.shape().iter().map(|&extent| extent as u64).chain(block.shape).collect(),
+        };
         let write = || {
-            let options = WriteOptions::new_header_only().dtype(DType::Plain(ty)).shape(&shape);
-            options.writer(File::create(&path)?).write_header_only()?.write_all(bytes)
+            let mut file = File::create(&path)?;
+            file.write_all(&header.to_bytes())?;
+            file.write_all(bytes)
         };
         write().map_err(failed)
     }
