@@ -17,6 +17,7 @@ pub struct Launch<A> {
     args: A,
     /// One thread, as rustc compiled it.
     native: fn(A),
+    operation: Option<&'static str>,
 }
 
 /// What a `#[kernel]` function does.
@@ -47,10 +48,20 @@ pub unsafe fn bind<A: Argument>(
         }
         types
     }
-    Launch { kernel: Kernel { cache, define, describe: describe::<A> }, args, native }
+    Launch {
+        kernel: Kernel { cache, define, describe: describe::<A> },
+        args,
+        native,
+        operation: None,
+    }
 }
 
 impl<A: Argument> Launch<A> {
+    /// Has a tape's messages name the array `operation` that this is part of.
+    pub(crate) fn for_operation(self, operation: &'static str) -> Self {
+        Self { operation: Some(operation), ..self }
+    }
+
     /// Compiles the kernel for these arguments, without running it, to look at its code.
     pub fn inspect(mut self) -> Result<Inspection> {
         let grid = Shape::from(0);
@@ -71,6 +82,7 @@ impl<A: Argument> Launch<A> {
 pub fn launch<A: Argument>(grid: impl Into<Shape>, mut kernel: Launch<A>) -> Result<()> {
     let grid = grid.into();
     let mut args = Arguments::new(&grid);
+    args.operation = kernel.operation;
     kernel.args.push_mut(&mut args);
     // SAFETY: `bind` took the description from the same type that has just added the arguments.
     let result = unsafe { wp_runtime::launch(kernel.kernel, &mut args) };

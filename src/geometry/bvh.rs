@@ -74,7 +74,7 @@ impl<T: Float> Bvh<T> {
             ));
         }
         // Measured from one of them, boxes far from the origin keep their order in `f32`.
-        let on_host = boxes.to_vec()?;
+        let on_host = boxes.detach().to_vec()?;
         let origin = on_host
             .iter()
             .map(|it| it.min + it.max)

@@ -19,6 +19,7 @@ impl<T: Value> Array<T> {
     }
 
     /// A copy on the host.
+    #[track_caller]
     pub fn to_ndarray(&self) -> Result<ArrayD<T>> {
         ArrayD::from_shape_vec(self.shape(), self.to_vec()?)
             .map_err(|error| Error::shape("to_ndarray", error.to_string()))

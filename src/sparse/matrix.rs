@@ -132,7 +132,9 @@ impl<T: Float, const R: usize, const C: usize> SparseMatrix<T, R, C> {
         starts.resize(shape[0] + 1, columns.len() as u32);
         crate::with_device(values.device(), || {
             let mut blocks = Array::zeros(columns.len())?;
-            launch(values.len(), add_to_slots(values, &Array::from_slice(&slots)?, &mut blocks))?;
+            let slots = Array::from_slice(&slots)?;
+            let add = || launch(values.len(), add_to_slots(values, &slots, &mut blocks));
+            wp_runtime::copying(&values.raw, add)?;
             Ok(Self {
                 shape,
                 starts: Array::from_slice(&starts)?,

@@ -279,7 +279,8 @@ fn gaps_in_a_tape_are_refused() {
     let resumed = Tape::new().record(|| {
         let mut inner = Tape::new();
         let between = inner.record(|| x.square())?.mul(2.0)?;
-        inner.record(|| between.sum())
+        let loss = inner.record(|| between.sum())?;
+        inner.backward(&loss)?.wrt(&x)
     });
     assert_error(resumed, &["outside this tape"]);
     let solve = |b: A| Ok(wp::sparse::Solver::cg().solve(|x: &A| x.mul(2.0), &b)?.x);

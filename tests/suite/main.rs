@@ -2,6 +2,8 @@
 
 mod arrays;
 mod atomics;
+mod checkpoints;
+#[cfg(feature = "cuda")]
 mod cuda;
 mod debugging;
 mod decompositions;
@@ -18,6 +20,7 @@ mod graphs;
 mod halves;
 mod interop;
 mod language;
+mod links;
 mod locals;
 mod math;
 mod npy;

@@ -3,7 +3,7 @@
 use wp::prelude::*;
 use wp::{Gradients, launch, tid};
 
-use crate::support::{array, assert_error, input, sum_and_gradient, total, zeros};
+use crate::support::{array, assert_error, input, sum_and_gradient, zeros};
 
 #[wp::kernel]
 fn square(x: &mut Array<f64>) {
@@ -60,30 +60,6 @@ fn clones_lead_back_to_their_source_and_identities_follow_swaps() {
 }
 
 #[test]
-fn a_write_outside_a_recording_starts_a_new_version() {
-    let (mut x, mut tape) = (input(&[2.0]), Tape::new());
-    let old = x.clone();
-    launch(1, square(&mut x)).unwrap();
-    let (of_old, of_new) =
-        (record_squares(&mut tape, &old).unwrap(), record_squares(&mut tape, &x).unwrap());
-    let both = |loss| [&old, &x].map(|x| wrt(&tape.backward(loss).unwrap(), x)[0]);
-    assert_eq!([both(&of_old), both(&of_new)], [[4.0, 0.0], [0.0, 8.0]]);
-}
-
-#[test]
-fn buffers_of_an_earlier_tape_are_constants() {
-    let (x, mut loss) = (input(&[3.0]), zeros(1));
-    for round in 1..4 {
-        let mut tape = Tape::new();
-        tape.record(|| launch(1, sum_of_squares(&x, &mut loss))).unwrap();
-        assert_eq!(
-            (loss.item().unwrap(), wrt(&tape.backward(&loss).unwrap(), &x)),
-            (9.0 * f64::from(round), vec![6.0])
-        );
-    }
-}
-
-#[test]
 fn host_writes_and_detach_cut_the_gradient() {
     let x = input(&[1.0, 2.0, 3.0]);
     let after = |change: fn(&mut Array<f64>) -> wp::Result<()>| {
@@ -131,39 +107,6 @@ fn what_cannot_be_differentiated_is_an_error() {
         tape.record(|| launch(1, clear_sign(&mut x.clone()))),
         &["no derivative", "tape.rs:"],
     );
-}
-
-#[test]
-fn a_host_assignment_to_a_tracked_array_spoils_the_tape() {
-    let (mut x, mut tape) = (input(&[1.0]).to(Device::cpu()).unwrap(), Tape::new());
-    let loss = tape.record(|| {
-        let mut loss = zeros(1).to(Device::cpu())?;
-        x[0] = 2.0;
-        launch(1, total(&x, &mut loss)).map(|()| loss)
-    });
-    assert_error(tape.backward(&loss.unwrap()), &["host assigned", "`set`"]);
-}
-
-#[test]
-fn data_computed_behind_the_tapes_back_is_refused() {
-    let (x, mut tape) = (input(&[1.0, 2.0]), Tape::new());
-    let unrecorded = || {
-        let mut y = zeros(1).to(x.device()).unwrap();
-        launch(2, sum_of_squares(&x, &mut y)).map(|()| y).unwrap()
-    };
-    let before = unrecorded();
-    let elsewhere = tape
-        .record(|| Ok(std::thread::scope(|scope| scope.spawn(unrecorded).join().unwrap())))
-        .unwrap();
-    let between = unrecorded();
-    for missed in [&elsewhere, &between] {
-        assert_error(
-            record_squares(&mut tape, missed),
-            &["sum_of_squares", "`x`", "outside this tape", "detach"],
-        );
-        record_squares(&mut tape, &missed.detach()).unwrap();
-    }
-    record_squares(&mut tape, &before).unwrap();
 }
 
 #[test]

@@ -47,6 +47,8 @@ pub struct Arguments<'a> {
     pub(crate) params: SmallVec<u64, 64>,
     pub(crate) arrays: PerArray<Borrow<'a>>,
     pub(crate) functions: SmallVec<Define, 4>,
+    /// What messages call the launch in the place of its kernel, if it is one of the library's.
+    pub operation: Option<&'static str>,
     /// Why an argument could not be added.
     pub(crate) failure: Option<Box<Error>>,
     pub(crate) is_left_to_rustc: bool,
@@ -62,6 +64,7 @@ impl<'a> Arguments<'a> {
             params: SmallVec::new(),
             arrays: SmallVec::new(),
             functions: SmallVec::new(),
+            operation: None,
             failure: None,
             is_left_to_rustc: false,
         };
@@ -73,6 +76,7 @@ impl<'a> Arguments<'a> {
     /// The same arguments, to add more arrays to. They are for a kernel that is already specialised.
     pub(crate) fn reborrow(&mut self) -> Arguments<'_> {
         let mut copy = Arguments::new(self.grid);
+        copy.operation = self.operation;
         copy.params.clone_from(&self.params);
         copy.arrays.extend(self.arrays.iter_mut().map(|array| match array {
             Borrow::Shared(array) => Borrow::Shared(array),

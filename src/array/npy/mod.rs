@@ -194,6 +194,7 @@ impl<T: Value> Array<T> {
     }
 
     /// Writes a `.npy` file that [`Array::load_npy`] and NumPy read.
+    #[track_caller]
     pub fn save_npy(&self, path: impl AsRef<Path>) -> Result<()> {
         let failed = in_file(path.as_ref());
         let (block, host) =

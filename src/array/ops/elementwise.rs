@@ -89,7 +89,7 @@ macro_rules! maps {
             let (shape, layouts) = aligned(operation, [&$first.raw $(, &$array.raw)*])?;
             let run = |$first: &Array<$first_ty> $(, $array: &Array<$ty>)*| {
                 Array::computed($first.shape(), $first.device(), |out| {
-                    launch($first.shape(), $kernel(f, $first, $($array,)* $($value,)? out))
+                    launch($first.shape(), $kernel(f, $first, $($array,)* $($value,)? out).for_operation(operation))
                 })
             };
             let result = match layouts {

@@ -37,6 +37,7 @@ fn workloads() -> [(&'static str, Result<Inspection>); 10] {
 }
 
 #[test]
+#[ignore = "slow, so `.ci/run` runs it"]
 fn the_workloads_compile_without_spills_or_needless_atomics() {
     let Some(nvrtc) = nvrtc("compiling the workloads") else { return };
     for (name, forward) in workloads() {

@@ -44,6 +44,7 @@ fn files(folder: &Path) -> Vec<std::path::PathBuf> {
 }
 
 #[test]
+#[ignore = "slow, so `.ci/run` runs it"]
 fn the_suite_passes_and_nvrtc_compiles_its_kernels() {
     let Some(mut command) = stand_in("the suite on the stand-in") else { return };
     let [sources, cache] = [(); 2].map(|()| tempdir().unwrap());
@@ -67,6 +68,7 @@ fn the_suite_passes_and_nvrtc_compiles_its_kernels() {
 }
 
 #[test]
+#[ignore = "slow, so `.ci/run` runs it"]
 fn a_replay_is_one_call_until_the_state_moves() {
     let Some(mut command) = stand_in("counting a graph's calls") else { return };
     let counts = passes(command.arg(STEP));
@@ -76,6 +78,7 @@ fn a_replay_is_one_call_until_the_state_moves() {
 }
 
 #[test]
+#[ignore = "slow, so `.ci/run` runs it"]
 fn a_damaged_or_unwritable_cache_costs_a_compilation() {
     let (cache, Some(_)) = (tempdir().unwrap(), stand_in("the kernel cache")) else { return };
     let compilations = |cache: &Path| {
@@ -102,6 +105,7 @@ fn a_damaged_or_unwritable_cache_costs_a_compilation() {
 }
 
 #[test]
+#[ignore = "slow, so `.ci/run` runs it"]
 fn what_is_missing_is_named() {
     let (folder, Some(_)) = (tempdir().unwrap(), stand_in("missing libraries")) else { return };
     let fails_with = |command: &mut Command, parts: &[&str]| {
@@ -145,6 +149,7 @@ fn what_is_missing_is_named() {
 }
 
 #[test]
+#[ignore = "slow, so `.ci/run` runs it"]
 fn running_out_of_memory_harms_no_array() {
     let Some(mut command) = stand_in("running out of memory") else { return };
     passes(command.args(["--ignored", "with_a_megabyte"]).env("STAND_IN_BYTES", "1000000"));

@@ -41,7 +41,7 @@ impl Probes {
         let mut probes = [false, true].map(|is_bits| Link::to(probe(variable, is_bits), 0));
         probes[1].route = Route::Bits;
         Lineage {
-            mark: original.mark.as_ref().map(|mark| Mark { ..*mark }),
+            mark: original.mark.as_ref().map(Mark::stand_in),
             sources: Viewpoint::NONE.see(original).sources(Gap::OtherTape).chain(probes).collect(),
             ..Lineage::from_host()
         }

@@ -61,18 +61,20 @@ pub fn for_each_in_parallel<T: Send>(items: Vec<T>, run: impl Fn(T) + Sync) -> R
 
 /// Makes room in `list` for one more item, each of which comes with a few small allocations.
 ///
-/// Those cannot report a failure, so now and then this also makes sure that the next ones will fit.
+/// Those cannot report a failure, so a long list now and then makes sure that the next ones will fit.
 #[inline]
 pub fn make_room<T>(list: &mut Vec<T>, what: &str) -> Result<()> {
-    const PERIOD: usize = 2048;
-    const HEADROOM: usize = 16 << 20;
+    const LONG: usize = 16 << 10;
+    const PERIOD: usize = 1 << 10;
+    const HEADROOM: usize = 2 << 20;
     let has_headroom = || {
         let mut probe = Vec::<u8>::new();
         let fits = probe.try_reserve_exact(HEADROOM).is_ok();
         std::hint::black_box(probe);
         fits
     };
-    match list.try_reserve(1).is_ok() && (list.len() % PERIOD != PERIOD - 1 || has_headroom()) {
+    let is_due = list.len() >= LONG && list.len().is_multiple_of(PERIOD);
+    match list.try_reserve(1).is_ok() && (!is_due || has_headroom()) {
         true => Ok(()),
         false => Err(Error::OutOfMemory(format!("{what}, after {}", list.len()))),
     }

@@ -1,6 +1,7 @@
 //! The arrays that gradients can be asked for, and the names of their values.
 
 use std::num::NonZero;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::Time;
@@ -110,38 +111,54 @@ pub struct Mark {
     /// The only tape that asks for it, if a function such as `value_and_gradient` marked it for
     /// its own. Recordings around that tape need not record what depends on it alone.
     pub private_to: Option<Time>,
+    /// Shared by the arrays for which `wrt` could still mean the same input. Once they are gone, a
+    /// tape can let go of what leads only to that.
+    pub token: Arc<()>,
 }
 
 impl Mark {
     pub fn new(private_to: Option<Time>) -> Self {
-        let variable = Variable::new(if private_to.is_some() { PRIVATE } else { 0 });
         Self {
-            version: Version { variable, number: 0 },
+            version: first_version(private_to),
             born: Time::tick(),
             is_written: false,
             is_clone: false,
             parent: None,
             private_to,
+            token: Arc::default(),
         }
     }
 
     /// Starts the next version.
     #[inline]
-    pub fn advance(&mut self) {
-        if self.is_clone {
-            let fork = Self::new(self.private_to);
-            *self = Self { parent: Some((self.version, fork.born)), ..fork };
+    pub fn advance(&mut self, is_recorded: bool) {
+        self.born = Time::tick();
+        if std::mem::take(&mut self.is_clone) {
+            self.parent = Some((self.version, self.born));
+            self.version = first_version(self.private_to);
         } else {
             self.version.number += 1;
-            self.born = Time::tick();
         }
         self.is_written = true;
+        if !is_recorded && (Arc::strong_count(&self.token), Arc::weak_count(&self.token)) != (1, 0)
+        {
+            self.token = Arc::default();
+        }
     }
+
+    /// A copy that stands for the array itself, and not for a clone.
+    pub fn stand_in(&self) -> Self {
+        Self { token: self.token.clone(), ..*self }
+    }
+}
+
+fn first_version(private_to: Option<Time>) -> Version {
+    Version { variable: Variable::new(if private_to.is_some() { PRIVATE } else { 0 }), number: 0 }
 }
 
 impl Clone for Mark {
     #[inline]
     fn clone(&self) -> Self {
-        Self { is_clone: true, parent: None, ..*self }
+        Self { is_clone: true, parent: None, ..self.stand_in() }
     }
 }

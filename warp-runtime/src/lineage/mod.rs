@@ -66,7 +66,7 @@ impl Lineage {
         host_time: Time,
     ) {
         if let Some(mark) = &mut self.mark {
-            mark.advance();
+            mark.advance(span.is_some());
         }
         if let Some(sources) = sources {
             self.sources = sources;

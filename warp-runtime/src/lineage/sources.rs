@@ -97,6 +97,11 @@ impl Link {
 
     /// Grows to cover `other` too.
     fn absorb(&mut self, other: &Self) {
+        // It is the latest version that will be asked about.
+        if other.numbers[1] > self.numbers[1] {
+            self.gap = other.gap;
+            self.used_as = other.used_as;
+        }
         self.variables[0] = self.variables[0].min(other.variables[0]);
         self.variables[1] = self.variables[1].max(other.variables[1]);
         self.numbers[0] = self.numbers[0].min(other.numbers[0]);

@@ -88,6 +88,9 @@ impl Level {
         let mut contents = std::mem::replace(&mut self.contents, next);
         contents.round = self.book.round;
         contents.ended = Time::tick();
+        if contents.round > 1 {
+            contents.release_spent();
+        }
         *self.span.contents() = Some(Arc::new(contents));
         let spans = &mut self.book.spans;
         if spans.len() == spans.capacity() {
@@ -131,6 +134,7 @@ impl Level {
             place: self.book.place,
         };
         self.contents.inputs.push(input);
+        self.contents.tokens.push(Arc::downgrade(&mark.token));
         self.book.inputs.entry(mark.version).or_insert(input);
     }
 

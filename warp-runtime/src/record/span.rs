@@ -6,8 +6,9 @@
 
 use std::panic::Location;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
+use rustc_hash::FxHashSet;
 use wp_codegen::ir::Element;
 
 use super::{Entry, Replayed, TapeState};
@@ -39,14 +40,18 @@ pub struct Contents {
     /// The spans that made nodes which the entries read.
     pub earlier: Vec<Arc<Span>>,
     pub inputs: Vec<Input>,
+    /// The [tokens](crate::lineage::Mark::token) of those.
+    pub tokens: Vec<Weak<()>>,
     pub boundaries: Vec<Boundary>,
+    /// The links of the boundaries in earlier spans that it has let go of.
+    pub abandoned: Sources,
     /// What will tell whether its launches have faulted, on devices that report that late.
     pub fences: Vec<Arc<dyn Fence>>,
     /// The sessions whose tangents it has recorded.
     pub sessions: Vec<Arc<Session>>,
     /// Why the entries do not describe what happened, if they do not.
     pub failure: Option<String>,
-    /// How many backward passes had ended a round of the tape's recordings before this one.
+    /// Which round of its tape it belongs to, counted from one. A standing span has zero.
     pub round: u64,
     pub ended: Time,
 }
@@ -108,6 +113,23 @@ impl Contents {
         self.failure.get_or_insert_with(cause);
     }
 
+    /// Lets go of the spans of earlier rounds that lead to no input which can still be asked for. A
+    /// state or a scratch array would otherwise tie each step of a training loop to all before it.
+    pub fn release_spent(&mut self) {
+        let mut abandoned = std::mem::take(&mut self.abandoned).links().to_vec();
+        let round = self.round;
+        self.earlier.retain(|span| {
+            let is_old = span.contents().as_ref().is_some_and(|it| (1..round).contains(&it.round));
+            let spent = is_old.then(|| spent_behind(span)).flatten();
+            for contents in spent.iter().flatten() {
+                let boundaries = contents.boundaries.iter().map(|boundary| &boundary.sources);
+                abandoned.extend(boundaries.chain([&contents.abandoned]).flat_map(Sources::links));
+            }
+            spent.is_none()
+        });
+        self.abandoned = abandoned.into_iter().collect();
+    }
+
     pub fn refuse_if_failed(&self) -> Result<()> {
         let fault = || self.fences.iter().find_map(|fence| fence.fault());
         let cause = self
@@ -118,6 +140,24 @@ impl Contents {
             Err(Error::Gradient(format!("this tape cannot run backward: {cause}")))
         })
     }
+}
+
+/// The contents of `span` and of all that it leads back to, unless any has an input that can be asked for.
+fn spent_behind(span: &Arc<Span>) -> Option<Vec<Arc<Contents>>> {
+    let mut visited = FxHashSet::default();
+    let mut waiting = vec![span.clone()];
+    let mut spent = Vec::new();
+    while let Some(span) = waiting.pop() {
+        if visited.insert(span.started.0) {
+            let contents = span.contents().clone()?;
+            if contents.tokens.iter().any(|token| token.strong_count() > 0) {
+                return None;
+            }
+            waiting.extend(contents.earlier.iter().cloned());
+            spent.push(contents);
+        }
+    }
+    Some(spent)
 }
 
 impl Drop for Contents {

@@ -127,3 +127,52 @@ fn refusal(what: &str) -> Error {
         "{what} was stopped before it ran, since its memory has the wrong size, device or owner"
     ))
 }
+
+#[cfg(test)]
+mod tests {
+    use wp_codegen::builtin;
+    use wp_codegen::ir::{Element, Form, Scalar, ViewForm};
+    use wp_codegen::lower::Products;
+
+    use super::*;
+    use crate::backend::Executable;
+
+    fn buffer(device: &str, bytes: usize) -> Arc<Buffer> {
+        Arc::new(Buffer::allocate(device.parse().unwrap(), bytes, true).unwrap())
+    }
+
+    /// Whether `sum += term` on `f32`s may run, where `sum` has this form.
+    fn passes(form: Form, params: &[u64], buffers: Buffers) -> bool {
+        let element = Element::scalar(Scalar::F32);
+        let function = builtin::add(&element, &element, form);
+        let code = &Executable::new(function, "cpu".parse().unwrap(), Products::Exact).unwrap();
+        check(Command { action: Action::Launch(Launch { code, params, journal: None }), buffers })
+            .is_ok()
+    }
+
+    #[test]
+    fn a_buffer_has_the_size_the_device_and_the_owner_that_its_code_needs() {
+        let passes = |buffers: Buffers| passes(Form::new(1, None), &[4; 3], buffers);
+        let sum = buffer("cpu", 16);
+        let term = buffer("cpu", 16);
+        assert!(passes(&[Some(&sum), Some(&term)]));
+        assert!(!passes(&[Some(&sum), Some(&buffer("cpu", 15))]));
+        assert!(!passes(&[Some(&sum), Some(&buffer("debug", 16))]));
+        assert!(!passes(&[Some(&sum), None]) && !passes(&[Some(&sum)]));
+        assert!(!passes(&[Some(&sum), Some(&sum)]));
+        assert!(!passes(&[Some(&sum.clone()), Some(&term)]));
+    }
+
+    #[test]
+    fn a_view_lies_in_its_storage() {
+        let form = Form::new(1, Some(ViewForm { last_stride: None, overlaps: false }));
+        let buffers = [buffer("cpu", 28), buffer("cpu", 16)];
+        let passes = |len: u64, offset: u64, stride: i64| {
+            passes(form, &[4, 4, len, offset, stride as u64, 4], &buffers.each_ref().map(Some))
+        };
+        assert!(passes(7, 0, 2) && passes(7, 6, -2));
+        assert!(
+            !passes(7, 1, 2) && !passes(7, 5, -2) && !passes(8, 0, 2) && !passes(7, 0, i64::MAX)
+        );
+    }
+}

@@ -160,7 +160,7 @@ impl RawTape {
             join_outer(&start, ends, &found, levels)?
         };
         lineage.span = context::with(|work| work.recorder.view.span.clone());
-        Ok(RawGradients::new(self.state.clone(), start, found, lineage, nodes))
+        Ok(RawGradients::new(self, start, found, lineage, nodes))
     }
 
     /// The lineage of the gradients of a pass, and the levels around it that follow them.

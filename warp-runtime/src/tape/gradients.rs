@@ -5,12 +5,14 @@
 //! before an optimiser's step, the newer input takes the older one's place. Otherwise a loss that
 //! depends on the older one could mean either.
 
+use std::panic::Location;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use wp_codegen::ir::Element;
 
+use super::RawTape;
 use super::backward::Start;
 use crate::array::RawArray;
 use crate::context;
@@ -21,6 +23,7 @@ use crate::record::{Boundary, Gradient, Input, TapeState, Viewpoint, sums};
 /// The gradients that a backward pass found.
 pub struct RawGradients {
     tape: Arc<TapeState>,
+    place: &'static Location<'static>,
     /// The links of the loss, and when and in which round it was recorded.
     links: Vec<Link>,
     time: Time,
@@ -37,15 +40,9 @@ fn refuse<T>(cause: impl std::fmt::Display) -> Result<T> {
     Err(Error::Gradient(format!("`wrt`: {cause}")))
 }
 
-fn lost<T>(link: &Link) -> Result<T> {
-    let gap = link.gap.unwrap_or(Gap::OtherTape);
-    let entry = link.used_as.map(|argument| format!(". It came into the recording as {argument}"));
-    refuse(format!("the loss depends on this array through {gap}{}", entry.unwrap_or_default()))
-}
-
 impl RawGradients {
     pub(super) fn new(
-        tape: Arc<TapeState>,
+        tape: &RawTape,
         start: Start,
         found: FxHashMap<Node, Gradient>,
         lineage: Lineage,
@@ -53,6 +50,8 @@ impl RawGradients {
     ) -> Self {
         let Start { mut links, spans, time, round, .. } = start;
         links.retain(|link| link.route != Route::Bits);
+        let abandoned = spans.iter().flat_map(|span| span.abandoned.links());
+        links.extend(abandoned.map(|link| link.lost(Gap::OtherTape)));
         let mut inputs = FxHashMap::<_, SmallVec<Input, 2>>::default();
         for input in start.inputs {
             // Of the meetings with one version in one round, only the first matters.
@@ -65,7 +64,19 @@ impl RawGradients {
             }
         }
         let boundaries = spans.iter().flat_map(|span| span.boundaries.iter().cloned()).collect();
-        Self { tape, links, time, round, inputs, boundaries, found, lineage, nodes }
+        let RawTape { state, book, .. } = tape;
+        Self {
+            tape: state.clone(),
+            place: book.place,
+            links,
+            time,
+            round,
+            inputs,
+            boundaries,
+            found,
+            lineage,
+            nodes,
+        }
     }
 
     /// The gradient with respect to `array`, which has its type and shape.
@@ -127,13 +138,24 @@ impl RawGradients {
                  it there, and use the result",
             );
         }
-        links.find(|link| link.followed == 0).map_or(Ok(()), lost)?;
+        links.find(|link| link.followed == 0).map_or(Ok(()), |link| self.lost(link))?;
         self.refuse_leftovers(version)?;
         match first {
             Some(None) => refuse("this array was marked in a step of `checkpoint`; mark it before"),
-            Some(node) if nodes.any(|other| other != node) => lost(&Link::to(version, 0)),
+            Some(node) if nodes.any(|other| other != node) => self.lost(&Link::to(version, 0)),
             node => Ok(node.flatten()),
         }
+    }
+
+    fn lost<T>(&self, link: &Link) -> Result<T> {
+        let gap = link.gap.unwrap_or(Gap::OtherTape);
+        let entry =
+            link.used_as.map(|argument| format!(" It came into the recording as {argument}."));
+        refuse(format!(
+            "the loss depends on this array through {gap}.{} The tape last recorded at {}",
+            entry.unwrap_or_default(),
+            self.place
+        ))
     }
 
     fn meetings(&self, variable: Variable) -> impl Iterator<Item = &Input> {
@@ -186,7 +208,11 @@ impl RawGradients {
             link.has_variable(mark.version.variable) || mark.parent.is_some_and(|it| link.has(it.0))
         };
         let boundaries = self.boundaries.iter().flat_map(|boundary| boundary.sources.links());
-        self.links.iter().chain(boundaries).find(is_related).map_or(Ok(mark.version), lost)
+        self.links
+            .iter()
+            .chain(boundaries)
+            .find(is_related)
+            .map_or(Ok(mark.version), |link| self.lost(link))
     }
 
     /// Fails if what a recording overwrote in part still ties the loss to `version`.
@@ -198,7 +224,7 @@ impl RawGradients {
                 // SAFETY: it is the gradient of such elements. One that is only planned cannot be read.
                 match unsafe { sums::norm(gradient, &sums::wide(&boundary.element)) } {
                     Ok(0.0) => {}
-                    Ok(_) | Err(Error::Capture(_)) => return lost(link),
+                    Ok(_) | Err(Error::Capture(_)) => return self.lost(link),
                     Err(error) => return Err(error),
                 }
             }

@@ -100,7 +100,8 @@ impl Trace {
             seen.push(array);
         }
 
-        let gap = recorder.gap(Gap::Unrecorded(kernel.label));
+        let gap = recorder
+            .gap(args.operation.map_or(Gap::Unrecorded(kernel.label), Gap::UnrecordedOperation));
         for output in &kernel.dependence.outputs {
             let array = output.array;
             let is_kept = !args.replaces(array, kernel.forward.access(array));
@@ -108,7 +109,8 @@ impl Trace {
             let mut followed = 0;
             for &(k, paths) in output.inputs.iter().chain(is_kept.then_some(&(array, Paths::COPY)))
             {
-                let argument = || is_recording.then(|| kernel.array_label(k));
+                let argument =
+                    || (is_recording && args.operation.is_none()).then(|| kernel.array_label(k));
                 seen[k].pass(
                     paths,
                     &mut union,
