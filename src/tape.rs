@@ -62,7 +62,8 @@ fn unit_seed<T: Float>(loss: &Array<T>) -> Result<Array<T>> {
         );
         return Err(Error::shape("backward", cause));
     }
-    crate::with_device(loss.device(), || Array::full(loss.shape(), T::ONE))
+    // Detached, it does not count as numbers that the host could have read from a tracked array.
+    crate::with_device(loss.device(), || Array::full(loss.shape(), T::ONE).map(|it| it.detach()))
 }
 
 /// The result of a backward pass.

@@ -50,19 +50,28 @@ pub struct Scratch<'a> {
 }
 
 impl<'a> Scratch<'a> {
-    /// Scratch for a kernel with `trails` trails. It allocates nothing if there are none.
-    #[inline]
-    pub fn new(trails: usize, journal: Option<&'a Journal>) -> Self {
-        let views = vec![TrailView { data: std::ptr::null_mut(), capacity: 0 }; trails];
+    /// Scratch for a kernel with no trails. It is large, so it is made in place and never moved.
+    #[inline(always)]
+    pub fn new(journal: Option<&'a Journal>) -> Self {
         Self {
-            trails: views.as_ptr(),
+            trails: std::ptr::null(),
             fault_group: 0,
             fault_lanes: 0,
             fault_details: MaybeUninit::uninit(),
-            views,
-            storage: vec![Vec::new(); trails],
+            views: Vec::new(),
+            storage: Vec::new(),
             journal,
             journal_is_full: false,
+        }
+    }
+
+    /// Gives it `count` trails, which are empty.
+    #[inline]
+    pub fn add_trails(&mut self, count: usize) {
+        if count > 0 {
+            self.views.resize(count, TrailView { data: std::ptr::null_mut(), capacity: 0 });
+            self.storage.resize(count, Vec::new());
+            self.trails = self.views.as_ptr();
         }
     }
 

@@ -142,7 +142,7 @@ impl<T: Value> Array<T> {
     #[inline]
     pub(crate) fn own_storage(&mut self) -> Result<()> {
         if self.raw.needs_own_storage() {
-            *self = self.contiguous()?;
+            self.raw.move_to(self.contiguous()?.raw);
         }
         Ok(())
     }

@@ -210,16 +210,109 @@ fn two_values_of_one_array_are_both_named() -> Result<()> {
 }
 
 #[test]
+fn a_later_write_does_not_change_what_wrt_means() -> Result<()> {
+    let mut x = input(&[2.0]);
+    let earlier = x.square()?;
+    x.fill(3.0)?;
+    let present = x.square()?;
+    let mut tape = Tape::new();
+    let losses = tape.record(|| Ok([earlier.sum()?, present.sum()?]))?;
+    for _ in 0..2 {
+        assert_array(tape.backward(&losses[0])?.wrt(&x), &[1], &[0]);
+        assert_error(tape.backward(&losses[1])?.wrt(&x), &["`square`"]);
+        x.fill(4.0)?;
+    }
+    let mut view = input(&[1.0, 2.0]).flip(0)?;
+    view.set(0, 3.0)?;
+    assert_array(slope(&view, || view.square()), &[2], &[6, 2]);
+    Ok(())
+}
+
+#[test]
 fn a_graph_passes_links_on() -> Result<()> {
     let mut state = (input(&[3.0]), array(&[1.0]), array(&[1.0]));
+    let borrowed = input(&[2.0]);
     let graph = wp::capture(&mut state, |(x, y, z)| {
         launch(1, scale(x, y))?;
-        launch(1, scale(&array(&[2.0]), z))
+        launch(1, scale(&borrowed, z))
     })?;
     graph.replay(&mut state)?;
     let (x, y, z) = &state;
     assert_error(slope(x, || x.mul(y)), &["graph"]);
     assert_array(slope(x, || x.mul(z)), &[1], &[2]);
+    assert_error(slope(&borrowed, || x.mul(z)), &["graph"]);
+    Ok(())
+}
+
+#[wp::kernel]
+fn double(x: &mut A) {
+    x[tid()] *= 2.0;
+}
+
+#[test]
+fn a_written_view_keeps_the_value_that_it_had() -> Result<()> {
+    let x = input(&[1.0, 2.0]);
+    let mut view = x.flip(0)?;
+    let mut tape = Tape::new();
+    let loss = tape.record(|| view.square()?.sum())?;
+    launch(2, double(&mut view))?;
+    assert_array(tape.backward(&loss)?.wrt(&view), &[2], &[4, 2]);
+
+    let mut view = x.flip(0)?;
+    let loss = tape.record(|| {
+        launch(2, double(&mut view))?;
+        view.add(&x.square()?)?.sum()
+    })?;
+    assert_array(tape.backward(&loss)?.wrt(&view), &[2], &[6, 4]);
+    Ok(())
+}
+
+#[test]
+fn a_clone_of_an_earlier_value_is_a_constant() -> Result<()> {
+    let mut x = input(&[2.0]);
+    let old = x.clone();
+    x.fill(3.0)?;
+    let mut tape = Tape::new();
+    let loss = tape.record(|| old.square()?.sum())?;
+    let gradients = tape.backward(&loss)?;
+    assert_array(gradients.wrt(&old), &[1], &[4]);
+    assert_array(gradients.wrt(&x), &[1], &[0]);
+    x.fill(4.0)?;
+    assert_array(gradients.wrt(&x), &[1], &[0]);
+    Ok(())
+}
+
+#[test]
+fn a_recorded_step_with_a_lost_gradient_is_refused() -> Result<()> {
+    let mut x = input(&[2.0]);
+    let gradient = slope(&x, || x.square())?;
+    let mut tape = Tape::new();
+    let loss =
+        tape.record(|| Sgd::new(&x, 0.25)?.step(&mut x, &gradient).and_then(|()| x.sum()))?;
+    assert_error(tape.backward(&loss)?.wrt(&x), &["a gradient that was taken outside"]);
+    Ok(())
+}
+
+#[test]
+fn a_refusal_outlives_the_next_recording() -> Result<()> {
+    let mut x = input(&[2.0, 3.0]);
+    let mut tape = Tape::new();
+    tape.record(|| launch(2, double(&mut x)))?;
+    x.set(1, 0.0)?;
+    let loss = tape.record(|| x.sum())?;
+    for _ in 0..2 {
+        assert_error(tape.backward(&loss)?.wrt(&x), &["two values"]);
+        tape.record(|| Ok(()))?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_graph_that_borrows_a_clone_of_its_state_is_linked_to_it() -> Result<()> {
+    let mut state = (array(&[1.0]), input(&[2.0]));
+    let borrowed = state.1.clone();
+    wp::capture(&mut state, |(x, _)| launch(1, scale(&borrowed, x)))?.replay(&mut state)?;
+    assert_error(slope(&state.1, || Ok(state.0.clone())), &["the replay of a graph"]);
     Ok(())
 }
 

@@ -69,7 +69,7 @@ unsafe fn run_threads(function: &Function, inputs: Inputs) -> Result<(), Box<Sto
         inputs,
         suspects: Suspects::of(function, &Accesses::of(function)),
         touches: Touches::default(),
-        scratch: Scratch::new(0, inputs.journal),
+        scratch: Scratch::new(inputs.journal),
         number: 0,
         thread: vec![0; grid.len()],
         values: SecondaryMap::new(),

@@ -218,7 +218,9 @@ impl CpuKernel {
     unsafe fn run_rows(&self, inputs: Inputs, threads: Range<usize>) -> Result<(), Box<Stop>> {
         let grid = &inputs.params[..self.lowered.function.signature.rank];
         let (&width, outer) = grid.split_last().unwrap_or((&1, &[]));
-        let (width, mut scratch) = (width as usize, Scratch::new(self.trails, inputs.journal));
+        let width = width as usize;
+        let mut scratch = Scratch::new(inputs.journal);
+        scratch.add_trails(self.trails);
         let lanes = self.group_for(outer.iter().product(), width);
         if !self.has_run.load(Relaxed) {
             self.compile_together(width, lanes);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::RawArray;
 use crate::error::{Error, Result};
-use crate::lineage::{Gap, Time};
+use crate::lineage::{Gap, Mark, Time};
 use crate::{context, debug};
 
 impl RawArray {
@@ -56,9 +56,10 @@ impl RawArray {
             return Err(Error::shape("copy_from_slice", cause));
         }
         if self.view.is_some() {
-            let mut own = Self::from_slice(self.device(), values)?;
-            own.shape = self.shape.clone();
-            *self = own;
+            let own = Self::from_slice(self.device(), values)?;
+            let private_to = self.lineage.mark.as_ref().map(|mark| mark.private_to);
+            *self = Self { shape: self.shape.clone(), ..own };
+            self.lineage.mark = private_to.map(Mark::new);
             return Ok(());
         }
         let is_in_place =

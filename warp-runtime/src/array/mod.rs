@@ -36,7 +36,7 @@ pub(crate) struct View {
     /// How many elements the storage has.
     pub len: usize,
     /// Whether writes are meant to reach the storage.
-    is_target: bool,
+    pub is_target: bool,
 }
 
 /// How an array lies in its storage, which this does not keep.

@@ -7,11 +7,11 @@ use crate::array::StateArray;
 use crate::lineage::{Gap, Lineage, Link, Mark, Route, Sources, Variable, Version};
 use crate::record::Viewpoint;
 
-/// The probe of each array of the state, and the variable of each that is marked.
+/// The probe of each array of the state, and the version of each that is marked.
 #[derive(Default)]
 pub struct Probes {
     probes: Vec<Variable>,
-    marked: Vec<Variable>,
+    marked: Vec<Version>,
 }
 
 /// Where an array's links come from after a replay.
@@ -37,7 +37,7 @@ impl Probes {
     pub fn stand_in(&mut self, original: &Lineage) -> Lineage {
         let variable = Variable::probe();
         self.probes.push(variable);
-        self.marked.extend(original.mark.as_ref().map(|mark| mark.version.variable));
+        self.marked.extend(original.mark.as_ref().map(|mark| mark.value.version));
         let mut probes = [false, true].map(|is_bits| Link::to(probe(variable, is_bits), 0));
         probes[1].route = Route::Bits;
         Lineage {
@@ -57,15 +57,15 @@ impl Probes {
                 paths.extend(found.map(|link| Path { array, is_from_bits, route: link.route }));
             }
         }
-        // The state's own marks are whatever they are at each replay. A range of several variables
-        // may hold a constant's too.
-        let is_constant = |link: &Link| {
-            !link.variable().is_probe() && !self.marked.iter().any(|&it| link.has_only(it))
-        };
-        let constants = links.into_iter().filter(is_constant).map(|mut link| {
-            link.gap = Some(Gap::Graph);
-            link
-        });
+        // The versions that the capture wrote are others at each replay. The earlier ones may have
+        // come in through a constant, such as a clone.
+        let constants = links.into_iter().filter(|link| !link.variable().is_probe());
+        let constants = constants
+            .filter_map(|link| self.marked.iter().try_fold(link, |link, &last| link.up_to(last)))
+            .map(|mut link| {
+                link.gap = Some(Gap::Graph);
+                link
+            });
         Effect { constants: constants.collect(), paths }
     }
 }

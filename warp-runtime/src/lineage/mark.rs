@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::Time;
+use crate::layout::Layout;
 
 /// A marked array, through its writes and moves. The highest bits give its kind, and the rest count
 /// up, so that the links to arrays that were marked together make one range.
@@ -85,6 +86,11 @@ impl Node {
         std::mem::replace(self, Self { index: self.index + 1, ..*self })
     }
 
+    /// Whether an entry made it.
+    pub fn is_result(self) -> bool {
+        self.series.get() & RECORDED != 0
+    }
+
     /// Whether it comes from `start` on, and before `end`, in their series.
     pub fn lies_in(self, start: Self, end: Self) -> bool {
         self.series == start.series && (start.index..end.index).contains(&self.index)
@@ -96,59 +102,118 @@ impl Node {
     }
 }
 
+/// A version, and how it began.
+#[derive(Clone, Copy)]
+pub struct Value {
+    pub version: Version,
+    pub born: Time,
+    pub origin: Origin,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    /// The marking, so every tape takes it for an input.
+    Marked,
+    Written,
+    WrittenInRecording,
+}
+
+/// What a marked array shares with its clones, from one unrecorded write to the next. Once nothing
+/// has it, `wrt` cannot mean the inputs of that time, and a tape can let go of what leads only to them.
+#[derive(Default)]
+pub struct Token {
+    /// The number of the original's version.
+    latest: AtomicU64,
+}
+
+/// Earlier values of an array that `wrt` may mean.
+#[derive(Clone, Default)]
+pub struct Past {
+    /// The version that it had as a clone, and when it was first written.
+    pub parent: Option<(Version, Time)>,
+    parent_token: Option<Arc<Token>>,
+    /// If it was a view then: its layout, and the length of the storage. Its own first version is
+    /// only the copy of that view.
+    pub parent_view: Option<(Layout, usize)>,
+    /// The latest that it held when some recording ended.
+    pub last_recorded: Option<Value>,
+}
+
 /// What makes an array one that gradients can be asked for.
 pub struct Mark {
-    pub version: Version,
-    /// When that version began.
-    pub born: Time,
-    /// Whether a write began it. Otherwise the marking did, and every tape takes it for an input.
-    pub is_written: bool,
+    pub value: Value,
     /// Whether the array is a clone or a view that has not been written. It has the version of the
     /// original, and its first write makes it a variable of its own.
     pub is_clone: bool,
-    /// The version that it had as a clone, and when that write came.
-    pub parent: Option<(Version, Time)>,
+    pub past: Option<Box<Past>>,
     /// The only tape that asks for it, if a function such as `value_and_gradient` marked it for
     /// its own. Recordings around that tape need not record what depends on it alone.
     pub private_to: Option<Time>,
-    /// Shared by the arrays for which `wrt` could still mean the same input. Once they are gone, a
-    /// tape can let go of what leads only to that.
-    pub token: Arc<()>,
+    pub token: Arc<Token>,
 }
 
 impl Mark {
     pub fn new(private_to: Option<Time>) -> Self {
+        let version = first_version(private_to);
         Self {
-            version: first_version(private_to),
-            born: Time::tick(),
-            is_written: false,
+            value: Value { version, born: Time::tick(), origin: Origin::Marked },
             is_clone: false,
-            parent: None,
+            past: None,
             private_to,
             token: Arc::default(),
         }
     }
 
+    /// Whether the array that is its variable still has its version.
+    pub fn is_latest(&self) -> bool {
+        self.token.latest.load(Relaxed) == self.value.version.number
+    }
+
     /// Starts the next version.
     #[inline]
     pub fn advance(&mut self, is_recorded: bool) {
-        self.born = Time::tick();
+        let old = self.value;
+        self.value.born = Time::tick();
+        self.value.origin = if is_recorded { Origin::WrittenInRecording } else { Origin::Written };
         if std::mem::take(&mut self.is_clone) {
-            self.parent = Some((self.version, self.born));
-            self.version = first_version(self.private_to);
+            let past = self.past.get_or_insert_default();
+            past.parent = Some((old.version, self.value.born));
+            past.parent_token = Some(std::mem::take(&mut self.token));
+            self.value.version = first_version(self.private_to);
         } else {
-            self.version.number += 1;
+            self.value.version.number += 1;
+            self.token.latest.store(self.value.version.number, Relaxed);
         }
-        self.is_written = true;
-        if !is_recorded && (Arc::strong_count(&self.token), Arc::weak_count(&self.token)) != (1, 0)
-        {
-            self.token = Arc::default();
+        if old.born <= Time::last_recording() {
+            self.past.get_or_insert_default().last_recorded = Some(old);
+        }
+        if !is_recorded {
+            self.past.iter_mut().for_each(|past| past.parent_token = None);
+            if (Arc::strong_count(&self.token), Arc::weak_count(&self.token)) != (1, 0) {
+                self.renew_token();
+            }
         }
     }
 
-    /// A copy that stands for the array itself, and not for a clone.
+    /// Takes over from `old`, the mark of the `view` whose elements this array was given.
+    pub fn succeed(&mut self, old: Self, view: (Layout, usize)) {
+        self.past = Some(Box::new(Past {
+            parent: Some((old.value.version, self.value.born)),
+            parent_token: Some(old.token),
+            parent_view: Some(view),
+            last_recorded: Some(old.value).filter(|it| it.born <= Time::last_recording()),
+        }));
+    }
+
+    fn renew_token(&mut self) {
+        self.token = Arc::new(Token { latest: self.value.version.number.into() });
+    }
+
+    /// A copy that stands for the array itself during a capture, whose writes leave this one alone.
     pub fn stand_in(&self) -> Self {
-        Self { token: self.token.clone(), ..*self }
+        let mut copy = Self { is_clone: self.is_clone, past: self.past.clone(), ..self.clone() };
+        copy.renew_token();
+        copy
     }
 }
 
@@ -159,6 +224,6 @@ fn first_version(private_to: Option<Time>) -> Version {
 impl Clone for Mark {
     #[inline]
     fn clone(&self) -> Self {
-        Self { is_clone: true, parent: None, ..self.stand_in() }
+        Self { is_clone: true, past: None, token: self.token.clone(), ..*self }
     }
 }

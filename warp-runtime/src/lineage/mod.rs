@@ -24,7 +24,7 @@ mod time;
 use std::sync::Arc;
 
 pub use self::gap::Gap;
-pub use self::mark::{Mark, Node, Variable, Version};
+pub use self::mark::{Mark, Node, Origin, Past, Token, Variable, Version};
 pub use self::sources::{Levels, Link, Route, Sources, Union};
 pub use self::tangent::{Session, Tangent, too_deep};
 pub use self::time::Time;

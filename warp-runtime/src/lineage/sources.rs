@@ -71,13 +71,25 @@ impl Link {
         (self.variables[0]..=self.variables[1]).contains(&variable)
     }
 
-    pub fn has_only(&self, variable: Variable) -> bool {
-        self.variables == [variable; 2]
+    /// Leaves out the versions after `last`, if the link is to that variable alone.
+    pub fn up_to(mut self, last: Version) -> Option<Self> {
+        if self.variables == [last.variable; 2] {
+            self.numbers[1] = self.numbers[1].min(last.number);
+        }
+        Some(self).filter(|link| link.numbers[0] <= link.numbers[1])
     }
 
     pub fn has(&self, version: Version) -> bool {
         self.has_variable(version.variable)
             && (self.numbers[0]..=self.numbers[1]).contains(&version.number)
+    }
+
+    /// Whether the two have any version in common.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.variables[0] <= other.variables[1]
+            && other.variables[0] <= self.variables[1]
+            && self.numbers[0] <= other.numbers[1]
+            && other.numbers[0] <= self.numbers[1]
     }
 
     /// Links of different classes are never joined.
@@ -87,7 +99,7 @@ impl Link {
     }
 
     #[inline]
-    fn covers(&self, other: &Self) -> bool {
+    pub fn covers(&self, other: &Self) -> bool {
         self.class() == other.class()
             && self.variables[0] <= other.variables[0]
             && self.variables[1] >= other.variables[1]
@@ -126,9 +138,11 @@ impl Sources {
         self.0.as_deref().unwrap_or(&[])
     }
 
+    /// Whether the two are plainly one set.
     #[inline]
-    fn is(&self, other: &Self) -> bool {
-        std::ptr::eq(self.links(), other.links()) || (self.is_empty() && other.is_empty())
+    pub fn is(&self, other: &Self) -> bool {
+        let address = |sources: &Self| sources.0.as_ref().map(|links| links.as_ptr());
+        address(self) == address(other)
     }
 }
 

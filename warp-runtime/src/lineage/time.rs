@@ -8,12 +8,27 @@ pub struct Time(pub u64);
 
 static CLOCK: AtomicU64 = AtomicU64::new(0);
 
+static LAST_RECORDING: AtomicU64 = AtomicU64::new(0);
+
 impl Time {
     pub const NEVER: Self = Self(u64::MAX);
 
     #[inline]
     pub fn now() -> Self {
         Self(CLOCK.load(Relaxed))
+    }
+
+    /// The time at which a recording ends.
+    pub fn end_recording() -> Self {
+        let time = Self::tick();
+        LAST_RECORDING.fetch_max(time.0, Relaxed);
+        time
+    }
+
+    /// When a recording last ended, on any thread.
+    #[inline]
+    pub fn last_recording() -> Self {
+        Self(LAST_RECORDING.load(Relaxed))
     }
 
     /// A time that is later than every earlier reading.

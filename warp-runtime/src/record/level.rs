@@ -3,18 +3,18 @@
 use std::panic::Location;
 use std::sync::{Arc, Weak};
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
-use super::{Contents, Digest, Entry, Input, Kind, Replayed, Span};
+use super::{Contents, Digest, Entry, Input, Kind, Replayed, RoundInputs, Span};
 use crate::backend::Device;
-use crate::lineage::{Mark, Node, Time, Version};
+use crate::lineage::{Mark, Node, Sources, Time, Union, Version};
 
 /// What a tape keeps from one recording to the next. A *round* is its recordings up to a backward pass.
 pub struct Book {
     pub spans: Vec<Weak<Span>>,
-    /// The versions that this round has met, each as it first did.
-    pub inputs: FxHashMap<Version, Input>,
+    /// `None` until it has recorded.
+    pub inputs: Option<Arc<RoundInputs>>,
     pub round: u64,
     /// How many recordings it has begun, and where the latest did.
     pub recordings: u64,
@@ -27,7 +27,7 @@ impl Default for Book {
     fn default() -> Self {
         Self {
             spans: Vec::new(),
-            inputs: FxHashMap::default(),
+            inputs: None,
             round: 0,
             recordings: 0,
             place: Location::caller(),
@@ -87,7 +87,8 @@ impl Level {
     fn publish(&mut self, next: Contents) {
         let mut contents = std::mem::replace(&mut self.contents, next);
         contents.round = self.book.round;
-        contents.ended = Time::tick();
+        contents.round_inputs.clone_from(&self.book.inputs);
+        contents.ended = Time::end_recording();
         if contents.round > 1 {
             contents.release_spent();
         }
@@ -116,7 +117,8 @@ impl Level {
     #[inline]
     pub fn meet_input(&mut self, mark: &Mark, node: Node) {
         let latest = self.contents.inputs.last();
-        if latest.is_none_or(|input| input.version != mark.version) && self.met.insert(mark.version)
+        if latest.is_none_or(|input| input.version != mark.value.version)
+            && self.met.insert(mark.value.version)
         {
             self.add_input(mark, node);
         }
@@ -125,22 +127,32 @@ impl Level {
     fn add_input(&mut self, mark: &Mark, node: Node) {
         let is_stable = self.digest.as_ref().is_none_or(|digest| digest.is_stable(node));
         let input = Input {
-            version: mark.version,
-            born: mark.born,
+            version: mark.value.version,
+            is_held: mark.is_latest() && self.span.tape.kind != Kind::Standing,
+            token: Arc::downgrade(&mark.token),
             node: is_stable.then_some(node),
             met: Time::tick(),
             round: self.book.round,
             recording: self.book.recordings,
             place: self.book.place,
         };
+        if let Some(inputs) = &self.book.inputs {
+            inputs.all().entry((input.version, input.round)).or_insert_with(|| input.clone());
+        }
         self.contents.inputs.push(input);
-        self.contents.tokens.push(Arc::downgrade(&mark.token));
-        self.book.inputs.entry(mark.version).or_insert(input);
     }
 
-    /// Notes that an entry reads a node that `span` made.
-    pub fn read_from(&mut self, span: &Arc<Span>) {
+    /// Notes that an entry reads a node that `span` made, which has these `sources`.
+    pub fn read_from(&mut self, span: &Arc<Span>, sources: &Sources) {
         const RECENT: usize = 8;
+        if self.book.round > 1 {
+            let mut union = Union::default();
+            union.include(&self.contents.carried);
+            union.include(sources);
+            let carried = union.finish();
+            drop(union);
+            self.contents.carried = carried;
+        }
         let earlier = &mut self.contents.earlier;
         let is_same = |other| Arc::ptr_eq(other, span);
         if !is_same(&self.span) && !earlier.iter().rev().take(RECENT).any(is_same) {

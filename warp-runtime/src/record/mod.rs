@@ -28,7 +28,7 @@ pub use self::entry::{Entry, RawOperation, Replayed, Rerun, Step, Tally, Work};
 pub use self::launch::run_or_record;
 pub use self::level::{Book, Level};
 pub use self::pass::{Gradient, Pass};
-pub use self::span::{Boundary, Contents, Input, Span};
+pub use self::span::{Boundary, Contents, Input, RoundInputs, Span};
 pub use self::state::{Kind, TapeState};
 pub use self::viewpoint::{Passage, Seen, Viewpoint, WINDOW, depths};
 use crate::PerArray;
@@ -162,7 +162,9 @@ impl Recorder {
         }
         if !seen.is_current {
             for depth in depths(seen.witnesses & seen.followed) {
-                seen.span_at(depth).into_iter().for_each(|span| self.level(depth).read_from(span));
+                seen.span_at(depth)
+                    .into_iter()
+                    .for_each(|span| self.level(depth).read_from(span, &seen.lineage.sources));
             }
         }
         Some(node)

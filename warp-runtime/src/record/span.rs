@@ -8,13 +8,13 @@ use std::panic::Location;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use wp_codegen::ir::Element;
 
 use super::{Entry, Replayed, TapeState};
 use crate::backend::Fence;
 use crate::error::{Error, Result};
-use crate::lineage::{Node, Session, Sources, Time, Version};
+use crate::lineage::{Link, Node, Session, Sources, Time, Token, Version};
 
 pub struct Span {
     pub tape: Arc<TapeState>,
@@ -40,9 +40,9 @@ pub struct Contents {
     /// The spans that made nodes which the entries read.
     pub earlier: Vec<Arc<Span>>,
     pub inputs: Vec<Input>,
-    /// The [tokens](crate::lineage::Mark::token) of those.
-    pub tokens: Vec<Weak<()>>,
     pub boundaries: Vec<Boundary>,
+    /// The links of what it read from other spans, unless it is of the first round.
+    pub carried: Sources,
     /// The links of the boundaries in earlier spans that it has let go of.
     pub abandoned: Sources,
     /// What will tell whether its launches have faulted, on devices that report that late.
@@ -53,14 +53,17 @@ pub struct Contents {
     pub failure: Option<String>,
     /// Which round of its tape it belongs to, counted from one. A standing span has zero.
     pub round: u64,
+    pub round_inputs: Option<Arc<RoundInputs>>,
     pub ended: Time,
 }
 
 /// A version that a recording met, and had not seen written.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Input {
     pub version: Version,
-    pub born: Time,
+    /// Whether the array that is its variable had it then. Otherwise only a clone or a copy did.
+    pub is_held: bool,
+    pub token: Weak<Token>,
     /// `None` if a checkpoint's step marked it, so that it is another array when the step runs again.
     pub node: Option<Node>,
     pub met: Time,
@@ -68,6 +71,29 @@ pub struct Input {
     /// Which of the tape's recordings that was, counted from one, and where.
     pub recording: u64,
     pub place: &'static Location<'static>,
+}
+
+/// The versions that a round has met, each as it first did, and those of earlier rounds that can still
+/// be asked for.
+#[derive(Default)]
+pub struct RoundInputs(Mutex<FxHashMap<(Version, u64), Input>>);
+
+impl RoundInputs {
+    pub fn all(&self) -> MutexGuard<'_, FxHashMap<(Version, u64), Input>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Those that the next round starts with: of each version, the first meeting.
+    pub fn next_round(&self) -> Self {
+        let mut first = FxHashMap::<Version, Input>::default();
+        for input in self.all().values().filter(|input| input.token.strong_count() > 0) {
+            let known = first.entry(input.version).or_insert_with(|| input.clone());
+            if input.met < known.met {
+                known.clone_from(input);
+            }
+        }
+        Self(Mutex::new(first.into_values().map(|it| ((it.version, it.round), it)).collect()))
+    }
 }
 
 /// Contents with lost links that a recording began to overwrite. Only their gradient can tell whether
@@ -116,7 +142,7 @@ impl Contents {
     /// Lets go of the spans of earlier rounds that lead to no input which can still be asked for. A
     /// state or a scratch array would otherwise tie each step of a training loop to all before it.
     pub fn release_spent(&mut self) {
-        let mut abandoned = std::mem::take(&mut self.abandoned).links().to_vec();
+        let mut abandoned = Vec::<Link>::new();
         let round = self.round;
         self.earlier.retain(|span| {
             let is_old = span.contents().as_ref().is_some_and(|it| (1..round).contains(&it.round));
@@ -127,6 +153,7 @@ impl Contents {
             }
             spent.is_none()
         });
+        abandoned.retain(|link| self.carried.links().iter().any(|it| it.overlaps(link)));
         self.abandoned = abandoned.into_iter().collect();
     }
 
@@ -150,7 +177,7 @@ fn spent_behind(span: &Arc<Span>) -> Option<Vec<Arc<Contents>>> {
     while let Some(span) = waiting.pop() {
         if visited.insert(span.started.0) {
             let contents = span.contents().clone()?;
-            if contents.tokens.iter().any(|token| token.strong_count() > 0) {
+            if contents.inputs.iter().any(|input| input.token.strong_count() > 0) {
                 return None;
             }
             waiting.extend(contents.earlier.iter().cloned());

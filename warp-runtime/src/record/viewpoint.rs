@@ -6,7 +6,7 @@ use wp_codegen::analysis::Paths;
 
 use super::{Kind, Span, TapeState};
 use crate::kernel::Label;
-use crate::lineage::{Gap, Levels, Lineage, Link, Mark, Node, Route, Union};
+use crate::lineage::{Gap, Levels, Lineage, Link, Mark, Node, Origin, Route, Union};
 
 /// How many tapes, one inside another, can follow a link. Those further out lose it.
 pub const WINDOW: usize = Levels::BITS as usize;
@@ -74,7 +74,7 @@ impl Viewpoint {
         depth.map_or(0, |depth| 1 << depth | self.public & ((1 << depth) - 1))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn see<'a>(&self, lineage: &'a Lineage) -> Seen<'a> {
         let mut seen = Seen {
             lineage,
@@ -95,7 +95,8 @@ impl Viewpoint {
             _ => {}
         }
         if let Some(mark) = &lineage.mark {
-            seen.askers = self.askers(mark) & if mark.is_written { !seen.witnesses } else { !0 };
+            seen.askers = self.askers(mark)
+                & if mark.value.origin != Origin::Marked { !seen.witnesses } else { !0 };
             seen.followed = seen.askers;
         }
         let is_outside = self.all == 0;
@@ -146,8 +147,11 @@ impl<'a> Seen<'a> {
     /// What entries call its contents.
     #[inline]
     pub fn node(&self) -> Option<Node> {
-        let recorded = self.lineage.node.filter(|_| self.witnesses != 0);
-        recorded.or_else(|| Some(Node::of(self.lineage.mark.as_ref()?.version)))
+        let Lineage { mark, span, node, .. } = self.lineage;
+        let Some(mark) = mark else { return node.filter(|_| self.witnesses != 0) };
+        // A version has one name for every tape. A rerun's nodes name the first run's contents.
+        let recorded = node.filter(|_| span.as_ref().is_some_and(|span| !span.is_void()));
+        Some(recorded.unwrap_or_else(|| Node::of(mark.value.version)))
     }
 
     /// Makes `levels` follow the links that they have lost.
@@ -160,11 +164,12 @@ impl<'a> Seen<'a> {
     /// Its links other than that to its own version. Those that are lost here are lost at `gap`.
     pub fn sources(&self, gap: Gap) -> impl Iterator<Item = Link> + use<'a> {
         let seen = *self;
-        let is_stepped = self.lineage.mark.as_ref().is_some_and(|mark| mark.private_to.is_none());
+        let is_public = self.lineage.mark.as_ref().is_some_and(|mark| mark.private_to.is_none());
+        let is_stepped = is_public && self.witnesses == 0;
         self.lineage.sources.links().iter().filter_map(move |&(mut link)| {
             let followed = seen.translate(link.followed);
             // An optimiser's step makes a new input, whatever its gradient was computed from.
-            if is_stepped && link.route == Route::Gradient && followed == 0 {
+            if is_stepped && link.route == Route::Gradient {
                 return None;
             }
             if followed == 0 && !seen.is_current {
@@ -177,7 +182,7 @@ impl<'a> Seen<'a> {
 
     #[inline]
     fn own_link(&self, gap: Gap) -> Option<Link> {
-        let link = Link::to(self.lineage.mark.as_ref()?.version, self.askers);
+        let link = Link::to(self.lineage.mark.as_ref()?.value.version, self.askers);
         Some(if self.askers == 0 && self.witnesses == 0 { link.lost(gap) } else { link })
     }
 

@@ -77,8 +77,22 @@ impl Stream {
         replaces: Option<&Arc<Buffer>>,
     ) -> Result<Arc<Buffer>> {
         // A GPU's fault, or a graph's, is found too late to withhold the buffer.
-        let may_be_invalid = element.leaves.iter().any(|leaf| leaf.ty == Scalar::Bool);
-        self.allocate(device, bytes, may_be_invalid, replaces)
+        self.allocate(device, bytes, has_bools(element), replaces)
+    }
+
+    /// The same, which is `spare` if that has the size and the device, and no other owner.
+    #[inline]
+    pub fn reused(
+        &mut self,
+        spare: Option<Arc<Buffer>>,
+        device: Device,
+        bytes: usize,
+        element: &Element,
+    ) -> Result<Arc<Buffer>> {
+        match spare.filter(|it| it.bytes() == bytes && it.device() == device && it.is_exclusive()) {
+            Some(spare) if !self.is_capturing() && !has_bools(element) => Ok(spare),
+            _ => self.unwritten(device, bytes, element, None),
+        }
     }
 
     /// A copy of `buffer` that is writable.
@@ -98,4 +112,10 @@ impl Stream {
         }
         Ok(())
     }
+}
+
+/// Whether some bytes are no valid `element`.
+#[inline]
+fn has_bools(element: &Element) -> bool {
+    element.leaves.iter().any(|leaf| leaf.ty == Scalar::Bool)
 }

@@ -12,7 +12,7 @@ use crate::array::RawArray;
 use crate::backend::Buffer;
 use crate::context::{self, suspended};
 use crate::error::{Error, Result};
-use crate::lineage::{Gap, Levels, Lineage, Link, Node, Route, Time, Union, too_deep};
+use crate::lineage::{Gap, Levels, Lineage, Link, Mark, Node, Route, Time, Union, too_deep};
 use crate::record::{Contents, Gradient, Input, Kind, Pass, Recorder, Span, Viewpoint, Work, sums};
 
 /// Where a pass starts, and what it goes through.
@@ -70,8 +70,11 @@ impl RawTape {
         }
         let seen = Viewpoint::new(vec![self.state.clone()], None).see(&output.lineage);
         let mark = output.lineage.mark.as_ref();
-        if seen.witnesses == 0 && !mark.is_some_and(|it| self.book.inputs.contains_key(&it.version))
-        {
+        let is_met = |mark: &Mark| {
+            let key = (mark.value.version, self.book.round);
+            self.book.inputs.as_ref().is_some_and(|inputs| inputs.all().contains_key(&key))
+        };
+        if seen.witnesses == 0 && !mark.is_some_and(is_met) {
             return Err(refuse(
                 "the output was not computed in this tape's recording, or has been written since",
             ));
@@ -86,19 +89,18 @@ impl RawTape {
 
         // Standing spans have no round, and a marked output may have been marked after its span.
         let own = spans.last().filter(|span| span.round > 0);
-        let born = mark.map(|mark| mark.born).unwrap_or_default();
+        let born = mark.map(|mark| mark.value.born).unwrap_or_default();
         let time = own.map_or_else(Time::now, |span| span.ended.max(born));
         let round = own.map_or(self.book.round, |span| span.round);
-        let met = spans.iter().flat_map(|span| &span.inputs).chain(self.book.inputs.values());
-        // A copy is of the value that its source had when it was made, however long ago that was.
-        let dated = |&input: &Input| {
-            if input.round == 0 { Input { met: time, round, ..input } } else { input }
-        };
-        let mut inputs: Vec<_> = met.map(dated).filter(|input| input.met <= time).collect();
+        let mut inputs: Vec<_> = spans.iter().flat_map(|span| &span.inputs).cloned().collect();
+        if let Some(of_round) = own.map_or(&self.book.inputs, |span| &span.round_inputs) {
+            inputs.extend(of_round.all().values().filter(|input| input.met <= time).cloned());
+        }
         let node = seen.node().filter(|_| seen.followed != 0);
         inputs.extend(mark.filter(|_| seen.askers != 0).map(|mark| Input {
-            version: mark.version,
-            born: mark.born,
+            version: mark.value.version,
+            is_held: mark.is_latest(),
+            token: Arc::downgrade(&mark.token),
             node,
             met: time,
             round,
@@ -212,7 +214,7 @@ fn join_outer(
         recorder.prepare(levels, device)?;
         let [_, seed_node] =
             [ends.output, ends.seed].map(|it| recorder.meet(&recorder.view.see(&it.lineage)));
-        // In the order of meeting, so that a checkpoint's step numbers them alike in each run.
+        // Those that the pass reached come in the order of meeting, so that a checkpoint's step numbers them alike in each run.
         let met = start.inputs.iter().filter_map(|input| input.node);
         let mut nodes = FxHashMap::default();
         for node in met.filter(|node| found[node].is_some()) {

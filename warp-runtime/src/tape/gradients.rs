@@ -14,10 +14,12 @@ use wp_codegen::ir::Element;
 
 use super::RawTape;
 use super::backward::Start;
-use crate::array::RawArray;
+use crate::array::{RawArray, View};
 use crate::context;
 use crate::error::{Error, Result};
-use crate::lineage::{Gap, Lineage, Link, Mark, Node, Route, Time, Variable, Version};
+use crate::lineage::{
+    Gap, Lineage, Link, Mark, Node, Origin, Past, Route, Time, Variable, Version,
+};
 use crate::record::{Boundary, Gradient, Input, TapeState, Viewpoint, sums};
 
 /// The gradients that a backward pass found.
@@ -51,17 +53,12 @@ impl RawGradients {
         let Start { mut links, spans, time, round, .. } = start;
         links.retain(|link| link.route != Route::Bits);
         let abandoned = spans.iter().flat_map(|span| span.abandoned.links());
-        links.extend(abandoned.map(|link| link.lost(Gap::OtherTape)));
+        let abandoned = abandoned.filter(|link| links.iter().any(|it| it.overlaps(link)));
+        let abandoned: Vec<_> = abandoned.map(|link| link.lost(Gap::OtherTape)).collect();
+        links.extend(abandoned);
         let mut inputs = FxHashMap::<_, SmallVec<Input, 2>>::default();
         for input in start.inputs {
-            // Of the meetings with one version in one round, only the first matters.
-            let meetings = inputs.entry(input.version.variable).or_default();
-            let key = |input: &Input| (input.version, input.node, input.round);
-            match meetings.iter_mut().rev().take(2).find(|other| key(other) == key(&input)) {
-                Some(other) if other.met <= input.met => {}
-                Some(other) => *other = input,
-                None => meetings.push(input),
-            }
+            inputs.entry(input.version.variable).or_default().push(input);
         }
         let boundaries = spans.iter().flat_map(|span| span.boundaries.iter().cloned()).collect();
         let RawTape { state, book, .. } = tape;
@@ -85,13 +82,17 @@ impl RawGradients {
     ///
     /// The array has elements of type `element`.
     pub unsafe fn wrt(&self, array: &RawArray, element: &Element) -> Result<RawArray> {
-        let node = self.node_of(array)?;
+        let (node, earlier_view) = self.node_of(array)?;
+        let (bytes, view) = match earlier_view {
+            Some(view) => (view.len * element.size as usize, Some(view)),
+            None => (array.buffer.bytes(), array.view.clone()),
+        };
         let buffer = match node.and_then(|node| self.found[&node].clone()) {
             // SAFETY: it is the gradient of a value of this array.
             Some(gradient) => unsafe { sums::narrowed(gradient, element) }?.to(array.device())?,
-            None => context::with(|work| work.stream.zeroed(array.device(), array.buffer.bytes()))?,
+            None => context::with(|work| work.stream.zeroed(array.device(), bytes))?,
         };
-        if buffer.bytes() != array.buffer.bytes() {
+        if buffer.bytes() != bytes {
             return refuse("the gradient that was found does not have the size of this array");
         }
         let mut lineage = Lineage {
@@ -103,47 +104,46 @@ impl RawGradients {
             let lost = lineage.sources.links().iter().filter(|link| link.followed == 0);
             lineage.sources = lost.copied().collect();
         }
-        Ok(RawArray { buffer, shape: array.shape.clone(), view: array.view.clone(), lineage })
+        Ok(RawArray { buffer, shape: array.shape.clone(), view, lineage })
     }
 
     /// The same as the pass found it.
     pub(super) fn found_for(&self, array: &RawArray) -> Result<Gradient> {
-        Ok(self.node_of(array)?.and_then(|node| self.found[&node].clone()))
+        Ok(self.node_of(array)?.0.and_then(|node| self.found[&node].clone()))
     }
 
-    /// The node whose gradient is that of `array`, or `None` if that is zero.
-    fn node_of(&self, array: &RawArray) -> Result<Option<Node>> {
+    /// The node whose gradient is that of `array`, or `None` if that is zero. With it comes the
+    /// view that the array was at the time, if it has had its own storage since.
+    fn node_of(&self, array: &RawArray) -> Result<(Option<Node>, Option<View>)> {
         let Some(mark) = &array.lineage.mark else {
             return refuse("this array was never marked with `requires_grad`");
         };
-        if array.form().view().is_some_and(|view| view.overlaps) {
+        let view = Viewpoint::new(vec![self.tape.clone()], None);
+        let is_input = view.see(&array.lineage).askers != 0;
+        let version = match mark.is_clone {
+            true => mark.value.version,
+            false => self.meant_version(mark, is_input)?,
+        };
+        let earlier_view = (mark.past.as_ref())
+            .filter(|_| version.variable != mark.value.version.variable)
+            .and_then(|past| past.parent_view.clone())
+            .map(|(layout, len)| View { layout, len, is_target: false });
+        if earlier_view.as_ref().or(array.view.as_ref()).is_some_and(|it| it.layout.form().overlaps)
+        {
             return refuse(
                 "a broadcast view has no gradient of its own; ask for that of its source",
             );
         }
-        let view = Viewpoint::new(vec![self.tape.clone()], None);
-        let is_input = view.see(&array.lineage).askers != 0;
-        let version = match mark.is_clone {
-            true => mark.version,
-            false => self.meant_version(mark, is_input)?,
-        };
-        let mut nodes =
-            self.meetings(version.variable).filter(|it| it.version == version).map(|it| it.node);
-        let first = nodes.next();
+        let meeting = self.meetings(version.variable).find(|input| input.version == version);
         let mut links = self.links.iter().filter(|link| link.has(version));
-        if first.is_none() && !is_input && version == mark.version && links.clone().next().is_some()
-        {
-            return refuse(
-                "this array holds a value that was computed in the recording; call `requires_grad` on \
-                 it there, and use the result",
-            );
+        if mark.is_clone && !is_input && meeting.is_none() && links.clone().next().is_some() {
+            return computed();
         }
         links.find(|link| link.followed == 0).map_or(Ok(()), |link| self.lost(link))?;
         self.refuse_leftovers(version)?;
-        match first {
+        match meeting.map(|input| input.node) {
             Some(None) => refuse("this array was marked in a step of `checkpoint`; mark it before"),
-            Some(node) if nodes.any(|other| other != node) => self.lost(&Link::to(version, 0)),
-            node => Ok(node.flatten()),
+            node => Ok((node.flatten(), earlier_view)),
         }
     }
 
@@ -165,54 +165,46 @@ impl RawGradients {
     /// Which of its values the array with `mark` stands for. `is_input` says that the tape did not
     /// record its last write.
     fn meant_version(&self, mark: &Mark, is_input: bool) -> Result<Version> {
-        let as_clone = mark.parent.iter().flat_map(|&(version, written)| {
+        let Past { parent, parent_view, last_recorded, .. } =
+            mark.past.as_deref().cloned().unwrap_or_default();
+        let variable = mark.value.version.variable;
+        let as_clone = parent.iter().flat_map(|&(version, written)| {
             self.meetings(version.variable)
                 .filter(move |it| it.version == version && it.met < written)
         });
-        let mut met: SmallVec<_, 4> = self.meetings(mark.version.variable).collect();
-        met.sort_by_key(|input| input.version.number);
-        // Going from the newest value back: when the next one began, and in which round it counts.
-        let mut next_born = Time::NEVER;
-        let mut next_round = 0;
-        let mut meant: Option<(Version, Option<&Input>)> = None;
-        if met.last().is_none_or(|input| input.version != mark.version) {
-            next_born = mark.born;
-            if is_input && mark.born <= self.time {
-                next_round = self.round;
-                meant = Some((mark.version, None));
+        let is_copy = |version| parent_view.is_some() && version == Version { variable, number: 0 };
+        let own = self.meetings(variable).filter(|input| input.is_held && !is_copy(input.version));
+        let held = own.chain(as_clone);
+        let mut held: SmallVec<_, 4> = held.collect();
+        let age = |version: Version| (version.variable == variable, version.number);
+        held.sort_by_key(|input| (age(input.version), input.met));
+
+        // What it held when the loss was recorded is an input too, though the tape may not have met it.
+        let then = match last_recorded {
+            _ if mark.value.born <= self.time => is_input.then_some(mark.value),
+            other => {
+                other.filter(|it| it.born <= self.time && it.origin != Origin::WrittenInRecording)
             }
-        }
-        let as_clone: SmallVec<_, 2> = as_clone.collect();
-        for same in met.chunk_by(|a, b| a.version == b.version).rev().chain([&as_clone[..]]) {
-            // Once the array has moved on, the tape meets an old value only in a clone.
-            let held = same.iter().find(|input| input.met < next_born && input.round >= next_round);
-            match (held, meant) {
-                (Some(&input), None) => meant = Some((input.version, Some(input))),
-                (Some(older), Some((_, newer)))
-                    if self.links.iter().any(|it| it.has(older.version)) =>
-                {
-                    return ambiguous(older, newer);
-                }
-                _ => {}
-            }
-            for input in same {
-                next_born = next_born.min(input.born);
-                next_round = next_round.max(input.round);
-            }
-        }
-        if let Some((version, _)) = meant {
-            return Ok(version);
-        }
-        // The tape never met it, and it has been written since the loss, so any value could be meant.
-        let is_related = |link: &&Link| {
-            link.has_variable(mark.version.variable) || mark.parent.is_some_and(|it| link.has(it.0))
         };
-        let boundaries = self.boundaries.iter().flat_map(|boundary| boundary.sources.links());
-        self.links
-            .iter()
-            .chain(boundaries)
-            .find(is_related)
-            .map_or(Ok(mark.version), |link| self.lost(link))
+        let Some(meant) = then.map(|it| it.version).or(held.last().map(|it| it.version)) else {
+            // The tape met no value of it, so any that the loss depends on could be meant.
+            let is_related = |link: &&Link| {
+                link.has_variable(variable) || parent.is_some_and(|it| link.has(it.0))
+            };
+            return match self.links.iter().find(is_related) {
+                Some(link) if link.gap.is_some() => self.lost(link),
+                Some(_) => computed(),
+                None => Ok(mark.value.version),
+            };
+        };
+        let first_meeting = held.iter().copied().find(|input| input.version == meant);
+        let round = first_meeting.map_or(self.round, |input| input.round);
+        let rival = held.iter().find(|input| {
+            input.version != meant
+                && input.round >= round
+                && self.links.iter().any(|link| link.has(input.version))
+        });
+        rival.map_or(Ok(meant), |older| ambiguous(older, first_meeting))
     }
 
     /// Fails if what a recording overwrote in part still ties the loss to `version`.
@@ -231,6 +223,13 @@ impl RawGradients {
         }
         Ok(())
     }
+}
+
+fn computed<T>() -> Result<T> {
+    refuse(
+        "this array stands for a value that was computed in the recording; call `requires_grad` on it \
+         there, and use the result",
+    )
 }
 
 fn ambiguous<T>(older: &Input, newer: Option<&Input>) -> Result<T> {

@@ -7,7 +7,7 @@ use super::RawTape;
 use crate::array::RawArray;
 use crate::context;
 use crate::lineage::{Gap, Link, Mark, Node, Time};
-use crate::record::{Book, Kind, Span, TapeState, Viewpoint};
+use crate::record::{Book, Kind, Span, TapeState};
 
 /// How many copies of copies are followed. A loop of them would otherwise keep them all.
 const MOST_COPIES: usize = 8;
@@ -20,17 +20,30 @@ impl RawArray {
         self.mark(None, is_new);
     }
 
+    /// A view becomes `copy`, a new array with the same elements, and stays marked if it was.
     #[track_caller]
-    fn mark(&mut self, private_to: Option<Time>, is_new: bool) {
+    pub fn move_to(&mut self, copy: Self) {
+        let old = std::mem::replace(self, copy);
+        if let Some((mark, view)) = old.lineage.mark.zip(old.view) {
+            self.mark(mark.private_to, true).succeed(mark, (view.layout, view.len));
+        }
+    }
+
+    #[track_caller]
+    fn mark(&mut self, private_to: Option<Time>, is_new: bool) -> &mut Mark {
         let lineage = &mut self.lineage;
         // Otherwise its clones have the same node, and their gradients would be taken for its own.
         if !(is_new && lineage.node.is_some()) {
             let gap = Gap::Marked(Location::caller());
-            lineage.sources = Viewpoint::NONE.see(lineage).links(gap).collect();
-            lineage.span = None;
+            context::with(|context::Work { recorder, .. }| {
+                lineage.sources =
+                    recorder.view.see(lineage).links(gap).map(|it| it.lost(gap)).collect();
+                // With no links, it is as good an input for any tape.
+                lineage.span = recorder.view.span.clone().filter(|_| !lineage.sources.is_empty());
+            });
             lineage.node = None;
         }
-        lineage.mark = Some(Mark::new(private_to));
+        lineage.mark.insert(Mark::new(private_to))
     }
 }
 

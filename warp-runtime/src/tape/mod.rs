@@ -62,7 +62,7 @@ impl RawTape {
         let mut book = std::mem::take(&mut self.book);
         if !self.state.is_open() {
             book.round += 1;
-            book.inputs.clear();
+            book.inputs = Some(Arc::new(book.inputs.map(|it| it.next_round()).unwrap_or_default()));
         }
         book.recordings += 1;
         book.place = place;

@@ -16,6 +16,9 @@ use crate::lineage::Node;
 use crate::record::{Digest, Gradient, Pass, Step, Tally};
 use crate::stream::Stream;
 
+/// Beside the work on a larger buffer, allocating it costs nothing.
+const SPARE_BYTES: usize = 64 << 10;
+
 /// A launch that depends on a tracked array.
 #[derive(Clone)]
 pub struct Launched {
@@ -97,18 +100,33 @@ impl Launched {
         signature.arrays[array].extents(&self.params).eq(grid)
     }
 
-    /// A buffer for one of the adjoint's arrays.
-    fn allocate(&self, stream: &mut Stream, array: ArrayId, zeroed: bool) -> Result<Arc<Buffer>> {
+    /// The size of one of the adjoint's arrays.
+    #[inline]
+    fn bytes(&self, array: ArrayId) -> usize {
         let decl = &self.kernel.adjoint.signature.arrays[array];
-        let bytes = decl.len(&self.params).saturating_mul(decl.element.size);
-        match zeroed {
-            true => stream.zeroed(self.kernel.recorded.device, bytes),
-            false => stream.unwritten(self.kernel.recorded.device, bytes, &decl.element, None),
-        }
+        decl.len(&self.params).saturating_mul(decl.element.size)
+    }
+
+    /// A buffer for one of those that the adjoint fills, which is the `spare` one if that will do.
+    #[inline]
+    fn unwritten(
+        &self,
+        stream: &mut Stream,
+        array: ArrayId,
+        spare: &mut Gradient,
+    ) -> Result<Arc<Buffer>> {
+        let element = &self.kernel.adjoint.signature.arrays[array].element;
+        stream.reused(spare.take(), self.kernel.recorded.device, self.bytes(array), element)
     }
 
     /// Gives gradient `k` of those that were `taken` the buffer that the adjoint needs, if any.
-    fn prepare(&self, stream: &mut Stream, k: usize, taken: &mut [Gradient]) -> Result<Incoming> {
+    fn prepare(
+        &self,
+        stream: &mut Stream,
+        k: usize,
+        taken: &mut [Gradient],
+        spare: &mut Gradient,
+    ) -> Result<Incoming> {
         let kernel = &self.kernel;
         let array = kernel.gradients[k].1;
         let access = kernel.adjoint_accesses[array];
@@ -125,9 +143,12 @@ impl Launched {
             () if !access.is_written() => return Ok(Incoming::Absent),
             () if let Some(buffer) = same_as() => (Incoming::Shared, buffer),
             () if access.is_pointwise && self.spans_grid(array) => {
-                (Incoming::Uninitialised, self.allocate(stream, array, false)?)
+                (Incoming::Uninitialised, self.unwritten(stream, array, spare)?)
             }
-            () => (Incoming::Values, self.allocate(stream, array, true)?),
+            () => {
+                *spare = None;
+                (Incoming::Values, stream.zeroed(kernel.recorded.device, self.bytes(array))?)
+            }
         };
         taken[k] = Some(buffer);
         Ok(state)
@@ -137,17 +158,19 @@ impl Launched {
     fn run_adjoint(
         &self,
         stream: &mut Stream,
-        pass: &Pass,
+        pass: &mut Pass,
         taken: &mut [Gradient],
     ) -> Result<Outcome> {
         let kernel = &self.kernel;
         let mut incoming = PerArray::new();
         for (k, &(_, array)) in kernel.gradients.iter().enumerate() {
-            incoming.push((array, self.prepare(stream, k, taken)?));
+            incoming.push((array, self.prepare(stream, k, taken, &mut pass.spare)?));
         }
         let adjoint = kernel.adjoint_for(&incoming, pass.products)?;
-        let claims = kernel.claims.iter().map(|&array| self.allocate(stream, array, false));
-        let claims: Vec<_> = claims.collect::<Result<_>>()?;
+        let mut claims = Vec::new();
+        for &array in &kernel.claims {
+            claims.push(self.unwritten(stream, array, &mut None)?);
+        }
 
         let mut buffers = PerArray::new();
         self.kept.iter().for_each(|buffer| buffers.push(buffer.as_ref()));
@@ -229,8 +252,12 @@ impl Step for Launched {
         let outcome = context::with(|work| self.run_adjoint(&mut work.stream, pass, &mut taken))?;
         if outcome == Outcome::Done {
             for (k, (flow, gradient)) in self.flows.iter().zip(&mut taken).enumerate() {
-                if let (Some(before), Some(gradient)) = (flow.before, gradient.take()) {
-                    pass.deposit(before, gradient, self.element(k))?;
+                match (flow.before, gradient.take()) {
+                    (Some(before), Some(gradient)) => {
+                        pass.deposit(before, gradient, self.element(k))?
+                    }
+                    (None, Some(spent)) if spent.bytes() <= SPARE_BYTES => pass.spare = Some(spent),
+                    _ => {}
                 }
             }
         }

@@ -5,7 +5,7 @@ mod launched;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use wp_codegen::analysis::Paths;
+use wp_codegen::analysis::{self, Paths};
 
 use self::launched::Flow;
 pub use self::launched::Launched;
@@ -15,7 +15,7 @@ use crate::arguments::Arguments;
 use crate::context;
 use crate::error::{Error, Result};
 use crate::kernel::Specialised;
-use crate::lineage::{Gap, Levels, Node, Sources, Time, Union};
+use crate::lineage::{Gap, Levels, Link, Node, Sources, Time, Union};
 use crate::stream::Stream;
 
 /// What a launch will leave in the lineage of an array that it writes.
@@ -44,30 +44,62 @@ struct Trace {
 #[inline]
 pub unsafe fn run_or_record(kernel: &Arc<Specialised>, args: &mut Arguments) -> Result<()> {
     context::with(|context::Work { recorder, stream }| {
-        let mut trace = Trace {
-            outputs: SmallVec::new(),
-            before: PerArray::new(),
-            host_time: host_time(kernel, args),
-        };
-        trace.follow_links(recorder, kernel, args);
-        let result = match recorder.is_recording() {
+        let host_time = host_time(kernel, args);
+        let outputs = &kernel.dependence.outputs;
+        if recorder.is_recording() || !outputs.iter().all(|output| is_settled(kernel, args, output))
+        {
             // SAFETY: the caller vouches for the kernel.
-            true => unsafe { trace.record(recorder, stream, kernel, args) }?,
-            // SAFETY: as above.
-            false => unsafe { args.run_plain(stream, kernel) },
-        };
-        match &result {
-            Err(error) => trace.fail(recorder, kernel, args, error),
-            Ok(()) => {
-                for output in &mut trace.outputs {
-                    let lineage = &mut args.arrays[output.array].get_mut().lineage;
-                    let span = recorder.view.span.as_ref();
-                    lineage.write(output.sources.take(), span, output.node, trace.host_time);
-                }
+            return unsafe { Trace::new(host_time).run(recorder, stream, kernel, args) };
+        }
+        // SAFETY: as above.
+        let result = unsafe { args.run_plain(stream, kernel) };
+        if let Err(error) = &result {
+            let mut trace = Trace::new(host_time);
+            trace.follow_links(recorder, kernel, args);
+            trace.fail(recorder, kernel, args, error);
+        } else {
+            for output in outputs {
+                args.arrays[output.array].get_mut().lineage.write(None, None, None, host_time);
             }
         }
         result
     })
+}
+
+/// Whether it is plain that an unrecorded launch leaves the links of `output` as they are. That is so
+/// where nothing has any, and in a loop from its second step on.
+#[inline]
+fn is_settled(kernel: &Specialised, args: &Arguments, output: &analysis::Output) -> bool {
+    let own = args.lineage(output.array);
+    if !own.has_links() {
+        return output.inputs.iter().all(|&(k, _)| !args.lineage(k).has_links());
+    }
+    let links = own.sources.links();
+    if own.mark.is_some() || own.span.is_some() || links.len() > u32::BITS as usize {
+        return false;
+    }
+    // The links that nothing is yet known to bring again.
+    let mut unexplained = match args.replaces(output.array, kernel.forward.access(output.array)) {
+        true => u32::MAX >> (u32::BITS as usize - links.len()),
+        false => 0,
+    };
+    for &(k, paths) in &output.inputs {
+        let input = args.lineage(k);
+        match (&input.mark, input.sources.is_empty()) {
+            (None, true) => {}
+            _ if !paths.floats || paths.to_bits || paths.from_bits => return false,
+            (None, false) if input.sources.is(&own.sources) => unexplained = 0,
+            (Some(mark), true) => {
+                let link = Link::to(mark.value.version, 0);
+                let Some(position) = links.iter().position(|it| it.covers(&link)) else {
+                    return false;
+                };
+                unexplained &= !(u32::from(link.covers(&links[position])) << position);
+            }
+            _ => return false,
+        }
+    }
+    unexplained == 0
 }
 
 #[inline]
@@ -80,6 +112,41 @@ fn host_time(kernel: &Specialised, args: &Arguments) -> Time {
 }
 
 impl Trace {
+    #[inline]
+    fn new(host_time: Time) -> Self {
+        Self { outputs: SmallVec::new(), before: PerArray::new(), host_time }
+    }
+
+    /// # Safety
+    ///
+    /// `kernel` was specialised for `args`.
+    #[inline(never)]
+    unsafe fn run(
+        &mut self,
+        recorder: &mut Recorder,
+        stream: &mut Stream,
+        kernel: &Arc<Specialised>,
+        args: &mut Arguments,
+    ) -> Result<()> {
+        self.follow_links(recorder, kernel, args);
+        let result = match recorder.is_recording() {
+            // SAFETY: the caller vouches for the kernel.
+            true => unsafe { self.record(recorder, stream, kernel, args) }?,
+            // SAFETY: as above.
+            false => unsafe { args.run_plain(stream, kernel) },
+        };
+        if let Err(error) = &result {
+            self.fail(recorder, kernel, args, error);
+        } else {
+            for output in &mut self.outputs {
+                let lineage = &mut args.arrays[output.array].get_mut().lineage;
+                let span = recorder.view.span.as_ref();
+                lineage.write(output.sources.take(), span, output.node, self.host_time);
+            }
+        }
+        result
+    }
+
     #[inline]
     fn follow_links(&mut self, recorder: &mut Recorder, kernel: &Specialised, args: &Arguments) {
         let is_recording = recorder.is_recording();
