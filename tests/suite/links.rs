@@ -317,6 +317,42 @@ fn a_graph_that_borrows_a_clone_of_its_state_is_linked_to_it() -> Result<()> {
 }
 
 #[test]
+fn an_outer_tape_has_the_gradient_of_what_an_inner_one_marked() -> Result<()> {
+    let x = input(&[2.0]);
+    let mut tape = Tape::new();
+    let (y, loss) = tape.record(|| {
+        let mut inner = Tape::new();
+        let (y, square) = inner.record(|| {
+            let y = x.square()?.requires_grad();
+            y.square().map(|square| (y, square))
+        })?;
+        let loss = inner.backward(&square)?.wrt(&y)?.mul(&y)?;
+        Ok((y, loss))
+    })?;
+    // The loss is 2y², or 2x⁴.
+    assert_array(tape.backward(&loss)?.wrt(&y), &[1], &[16]);
+    assert_array(tape.backward(&loss)?.wrt(&x), &[1], &[64]);
+    Ok(())
+}
+
+#[test]
+fn a_read_counts_only_for_floats_that_the_host_gives_later() -> Result<()> {
+    let [x, w, mut loss] = [2.0, 3.0, 0.0].map(|value| input(&[value]));
+    let product = || {
+        x.item()?;
+        let y = x.mul(2.0)?;
+        w.item()?;
+        y.mul(&w)
+    };
+    assert_array(slope(&w, product), &[1], &[4]);
+
+    let mut tape = Tape::new();
+    tape.record(|| x.item().map(|value| loss[0] = value))?;
+    assert_error(tape.backward(&loss)?.wrt(&x), &["the host"]);
+    Ok(())
+}
+
+#[test]
 fn hundreds_of_marked_arrays_stay_apart() -> Result<()> {
     let marked: Vec<_> = (0..600).map(|k| input(&[f64::from(k)])).collect();
     let sum = |arrays: &[A]| arrays.iter().try_fold(zeros(1), |sum, x| sum.add(x));

@@ -184,6 +184,10 @@ impl Pass {
         self.deposit(node, sum, element)
     }
 
+    pub fn wants(&self, node: Node) -> bool {
+        self.wanted.contains_key(&node)
+    }
+
     /// The gradient of each wanted node.
     pub fn into_wanted(mut self) -> FxHashMap<Node, Gradient> {
         for (node, gradient) in &mut self.wanted {

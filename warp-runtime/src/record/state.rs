@@ -25,13 +25,25 @@ pub struct TapeState {
     is_open: AtomicBool,
     /// The earliest time in `reads`, to be checked at every launch.
     first_read: AtomicU64,
-    /// What the host read during its recordings, and between those of this round.
-    reads: Mutex<[Option<Reads>; 2]>,
+    /// What the host read during its recordings, and between those of this round, oldest first.
+    reads: Mutex<[Vec<Read>; 2]>,
 }
 
-struct Reads {
-    first: Time,
+/// Links that the host has had since `time`.
+struct Read {
+    time: Time,
     sources: Sources,
+}
+
+/// Past this many reads, the oldest two are joined, which bounds the cost of a launch.
+const MOST_READS: usize = 8;
+
+fn join_oldest(reads: &mut Vec<Read>, count: usize) {
+    if count > 1 {
+        let links = reads[..count].iter().flat_map(|read| read.sources.links());
+        reads[0].sources = links.copied().collect();
+        reads.drain(1..count);
+    }
 }
 
 impl TapeState {
@@ -53,7 +65,7 @@ impl TapeState {
         STANDING.clone()
     }
 
-    fn reads(&self) -> MutexGuard<'_, [Option<Reads>; 2]> {
+    fn reads(&self) -> MutexGuard<'_, [Vec<Read>; 2]> {
         self.reads.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -79,8 +91,9 @@ impl TapeState {
     pub fn close(&self) {
         if self.is_open.swap(false, Relaxed) && self.first_read.load(Relaxed) != Time::NEVER.0 {
             let [during, between] = &mut *self.reads();
-            *between = None;
-            self.first_read.store(during.as_ref().map_or(Time::NEVER, |it| it.first).0, Relaxed);
+            between.clear();
+            join_oldest(during, during.len());
+            self.first_read.store(during.first().map_or(Time::NEVER, |it| it.time).0, Relaxed);
         }
     }
 
@@ -90,25 +103,26 @@ impl TapeState {
             return;
         }
         let mut all = self.reads();
-        let reads = all[usize::from(!self.is_recording())]
-            .get_or_insert_with(|| Reads { first: Time::tick(), sources: Sources::default() });
-        let mut union = Union::default();
-        union.include(&reads.sources);
-        links.for_each(|link| union.add(link));
-        let grown = union.replacing(&reads.sources);
-        drop(union);
-        if let Some(sources) = grown {
-            reads.sources = sources;
-            self.first_read.fetch_min(reads.first.0, Relaxed);
+        let reads = &mut all[usize::from(!self.is_recording())];
+        let known = || reads.iter().flat_map(|read| read.sources.links());
+        let sources: Sources = links.filter(|link| !known().any(|it| it.covers(link))).collect();
+        if sources.is_empty() {
+            return;
         }
+        if reads.len() == MOST_READS {
+            join_oldest(reads, 2);
+        }
+        let time = Time::tick();
+        reads.push(Read { time, sources });
+        self.first_read.fetch_min(time.0, Relaxed);
     }
 
     /// Adds the links of what the host could have put into floats that it gave by `host_time`.
     #[inline]
     pub fn add_reads(&self, host_time: Time, union: &mut Union) {
         if self.first_read.load(Relaxed) <= host_time.0 {
-            for reads in self.reads().iter().flatten().filter(|reads| reads.first <= host_time) {
-                reads.sources.links().iter().for_each(|&link| union.add(link));
+            for read in self.reads().iter().flatten().filter(|read| read.time <= host_time) {
+                read.sources.links().iter().for_each(|&link| union.add(link));
             }
         }
     }

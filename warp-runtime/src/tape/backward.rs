@@ -85,6 +85,10 @@ impl RawTape {
         if sessions.any(|session| session.is_running()) || seed.lineage.live_tangent().is_some() {
             return Err(too_deep());
         }
+        // The host may have written the output itself, and then no launch has added these.
+        let mut read = Union::default();
+        self.state.add_reads(output.lineage.host_time, &mut read);
+        let links = seen.links(Gap::OtherTape).chain(read.finish().links().to_vec()).collect();
         self.state.close();
 
         // Standing spans have no round, and a marked output may have been marked after its span.
@@ -110,7 +114,7 @@ impl RawTape {
         // SAFETY: the seed has the output's type and shape.
         let gradient = || unsafe { sums::of_storage(seed.detached(), &output.outline(), element) };
         let seed = node.map(|node| gradient().map(|gradient| (node, gradient))).transpose()?;
-        Ok(Start { seed, spans, links: seen.links(Gap::OtherTape).collect(), inputs, time, round })
+        Ok(Start { seed, spans, links, inputs, time, round })
     }
 
     pub(super) fn new_pass(

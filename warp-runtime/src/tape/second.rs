@@ -87,6 +87,15 @@ struct Replay {
 }
 
 impl Replay {
+    /// Cuts `array` off from the steps that made it, so that the outer pass gets its cotangent at `node`.
+    fn source(&mut self, node: Node, array: RawArray, element: Element) -> RawArray {
+        let mut source = array.detached();
+        source.require_grad(false);
+        self.sources.push((node, source.clone(), element));
+        source.lineage.tangent = array.lineage.tangent;
+        source
+    }
+
     /// Makes `array` the value of `node`, with its direction added to its tangent.
     fn define(&mut self, node: Node, mut array: RawArray, element: &Element) -> Result<RawArray> {
         if let Some(direction) = self.directions.remove(&node) {
@@ -108,7 +117,7 @@ impl Replay {
         Ok(array)
     }
 
-    fn step(&mut self, step: &Replayed) -> Result<()> {
+    fn step(&mut self, step: &Replayed, outer: &Pass) -> Result<()> {
         let mut arrays = Vec::new();
         for (k, (array, node)) in step.arrays.iter().enumerate() {
             let Some(node) = *node else {
@@ -118,9 +127,7 @@ impl Replay {
             let value = match self.values.get(&node) {
                 Some(value) => value.to(array.device())?,
                 None => {
-                    let mut source = array.storage();
-                    source.require_grad(false);
-                    self.sources.push((node, source.clone(), step.element(k)));
+                    let source = self.source(node, array.storage(), step.element(k));
                     self.define(node, source, &step.element(k))?
                 }
             };
@@ -129,7 +136,11 @@ impl Replay {
         // SAFETY: each array is one of the step's own, or has the storage of the same node.
         unsafe { step.run(&mut arrays) }?;
         step.made.iter().try_for_each(|&(k, node)| {
-            self.define(node, arrays[k].storage(), &step.element(k)).map(drop)
+            let mut made = arrays[k].storage();
+            if outer.wants(node) {
+                made = self.source(node, made, step.element(k));
+            }
+            self.define(node, made, &step.element(k)).map(drop)
         })
     }
 }
@@ -173,7 +184,7 @@ impl Step for BackwardPass {
                 self.steps
                     .iter()
                     .flat_map(|steps| steps.iter())
-                    .try_for_each(|step| replay.step(step))?;
+                    .try_for_each(|step| replay.step(step, pass))?;
                 Ok(replay.values.get(&self.output).and_then(RawArray::tangent))
             })
         })?;
