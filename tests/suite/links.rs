@@ -255,8 +255,11 @@ fn a_written_view_keeps_the_value_that_it_had() -> Result<()> {
     let mut view = x.flip(0)?;
     let mut tape = Tape::new();
     let loss = tape.record(|| view.square()?.sum())?;
+    let mut filled = view.clone();
+    filled.copy_from_slice(&[5.0, 6.0])?;
     launch(2, double(&mut view))?;
     assert_array(tape.backward(&loss)?.wrt(&view), &[2], &[4, 2]);
+    assert_array(tape.backward(&loss)?.wrt(&filled), &[2], &[4, 2]);
 
     let mut view = x.flip(0)?;
     let loss = tape.record(|| {
@@ -347,8 +350,48 @@ fn a_read_counts_only_for_floats_that_the_host_gives_later() -> Result<()> {
     assert_array(slope(&w, product), &[1], &[4]);
 
     let mut tape = Tape::new();
+    let first = tape.record(|| w.square())?;
+    let value = x.item()?;
+    tape.record(|| w.sin())?;
+    tape.backward(&first)?;
+    let second = tape.record(|| x.mul(value))?;
+    assert_error(tape.backward(&second)?.wrt(&x), &["the host"]);
+
+    let mut tape = Tape::new();
     tape.record(|| x.item().map(|value| loss[0] = value))?;
     assert_error(tape.backward(&loss)?.wrt(&x), &["the host"]);
+    Ok(())
+}
+
+#[test]
+fn a_replay_has_the_links_of_its_own_state() -> Result<()> {
+    let x = input(&[2.0]);
+    let graph = wp::capture(&mut x.square()?, |y| launch(1, double(y)))?;
+    let mut other = array(&[3.0]);
+    graph.replay(&mut other)?;
+    assert_array(slope(&x, || x.mul(&other)), &[1], &[6]);
+    Ok(())
+}
+
+#[test]
+fn a_marked_gradient_stays_linked_outside_the_recording() -> Result<()> {
+    let x = input(&[2.0, 3.0]);
+    let mut tape = Tape::new();
+    let gradient = tape.record(|| Ok(slope(&x, || x.square())?.requires_grad()))?;
+    for missed in [gradient.flip(0)?.contiguous()?, gradient.sin()?] {
+        let loss = tape.record(|| missed.sum())?;
+        assert_error(tape.backward(&loss)?.wrt(&x), &["outside this tape"]);
+    }
+    Ok(())
+}
+
+#[test]
+fn marking_after_the_recording_is_too_late() -> Result<()> {
+    let x = array(&[2.0]);
+    let mut tape = Tape::new();
+    let loss = tape.record(|| x.square())?;
+    let x = x.requires_grad();
+    assert_error(tape.backward(&loss)?.wrt(&x), &["marked after"]);
     Ok(())
 }
 

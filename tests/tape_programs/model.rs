@@ -19,6 +19,8 @@ pub struct Value {
     pub replaced: Option<ValueId>,
     /// Whether that shows without looking at which elements a kernel stores to.
     pub is_plain_overwrite: bool,
+    /// Whether it overwrote a view, which is copied first.
+    pub replaced_view: bool,
     /// The tapes that saw it being made from its sources.
     pub seen_by: Vec<TapeId>,
     /// The tapes for which it is no optimiser's step.
@@ -192,7 +194,9 @@ impl Model {
     /// A new value, which the tapes that are recording see.
     fn contents(&mut self, numbers: Vec<Number>, value: Value) -> Contents {
         let time = self.tick();
-        let inherited = value.sources.iter().map(|source| self.values[source.value].float_time);
+        let stale = value.replaced.filter(|_| !value.is_plain_overwrite);
+        let sources = value.sources.iter().map(|source| source.value).chain(stale);
+        let inherited = sources.map(|source| self.values[source].float_time);
         let float_time = if value.takes_float { time } else { inherited.max().unwrap_or(0) };
         let seen_by = self.context.recording.clone();
         self.values.push(Value { time, float_time, seen_by, ..value });
@@ -232,9 +236,10 @@ impl Model {
         Shadow::unmarked(self.contents(a.now.numbers.clone(), value))
     }
 
-    /// What `contiguous` makes of a view. Every tape follows that of a marked one outside a recording.
+    /// What `contiguous` makes of a view. Every tape follows that of a marked one outside a recording,
+    /// unless a recording made its contents.
     pub fn copy_of_view(&mut self, a: &Shadow) -> Shadow {
-        match a.is_marked() && !self.is_recording() {
+        match a.is_marked() && !self.is_recording() && self.values[a.now.value].seen_by.is_empty() {
             true => Shadow::unmarked(a.now.clone()),
             false => self.copy(a),
         }

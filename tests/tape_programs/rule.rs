@@ -114,10 +114,17 @@ impl Model {
                 if value.origin == Origin::Gradient {
                     path |= GRADIENT;
                 }
-                // Only a tape that follows a write can tell that it left nothing of the old contents.
+                // What is rebuilt from the bits of a gradient makes no optimiser's step.
+                if value.is_opaque {
+                    path &= !STEP;
+                }
+                // Only a tape that follows a write can tell that it left nothing of the old contents,
+                // and it looks only at those from before its recording.
                 if let Some(stale) = value.replaced
                     && !value.is_plain_overwrite
-                    && path & GAP != 0
+                    && (path & GAP != 0
+                        || value.replaced_view
+                        || self.values[stale].seen_by.contains(&tape))
                 {
                     paths[stale].add(path);
                 }
@@ -286,6 +293,18 @@ impl Model {
         (0..held.len()).map(input).collect()
     }
 
+    /// Whether an earlier round of the tape stored to an array that had `value` through a gap.
+    fn was_missed_earlier(&self, pass: &Pass, value: ValueId) -> bool {
+        let is_earlier = |it: &&Value| {
+            it.seen_by.contains(&pass.tape)
+                && self.went_backward(pass.tape, it.time, pass.last).is_some()
+        };
+        let stale = self.values.iter().filter(is_earlier).flat_map(|it| {
+            it.replaced.into_iter().chain(it.sources.iter().map(|source| source.value))
+        });
+        self.trace(pass.tape, &stale.map(|it| (it, 0)).collect::<Vec<_>>())[value].have_gap()
+    }
+
     pub fn verdict(&mut self, pass: &Pass, x: &Shadow) -> Verdict {
         let inputs = self.inputs(pass, x);
         let gradient = |it: &Input| self.numbers.gradient(&pass.slopes, &it.contents.numbers);
@@ -341,13 +360,25 @@ impl Model {
             let input = &inputs[i];
             let is_computed = self.values[input.contents.value].origin != Origin::Marked
                 && self.values[input.contents.value].seen_by.contains(&pass.tape);
-            input.paths.have_gap() || input.contents.is_broadcast || is_computed
+            input.paths.have_gap()
+                || (input.paths.exist() && self.was_missed_earlier(pass, input.contents.value))
+                || input.contents.is_broadcast
+                || is_computed
         };
+        let is_marked_late = inputs[0].since > pass.last;
+        // An array does not remember all its values, so the tape must have met the one that is meant.
+        let is_unknown = self.values[x.now.value].time > pass.last
+            && inputs[current].met.is_none()
+            && inputs.iter().any(|it| it.paths.have_gap());
         let answers = if is_ambiguous { &next_rounds } else { &meant };
         let answers = answers.iter().map(|&i| gradients[i].clone());
         Verdict {
             answers: answers.collect(),
-            may_fail: pass.may_fail || may_be_ambiguous || meant.iter().any(may_be_refused),
+            may_fail: pass.may_fail
+                || is_marked_late
+                || is_unknown
+                || may_be_ambiguous
+                || meant.iter().any(may_be_refused),
         }
     }
 }

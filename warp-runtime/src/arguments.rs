@@ -85,7 +85,7 @@ impl<'a> Arguments<'a> {
         copy
     }
 
-    #[inline]
+    #[inline(always)]
     fn push_layout(&mut self, array: &RawArray) {
         self.forms.push(array.form());
         array.shape().iter().for_each(|&extent| self.push_bits(extent as u64));

@@ -15,7 +15,7 @@ pub struct Shape(SmallVec<usize, 4>);
 impl Shape {
     /// The number of elements, or an error if `operation` cannot take this shape.
     #[doc(hidden)]
-    #[inline]
+    #[inline(always)]
     pub fn count(&self, operation: &'static str) -> Result<usize> {
         if self.len() > MAX_RANK {
             return Err(Error::shape(

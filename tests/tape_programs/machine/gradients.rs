@@ -28,7 +28,8 @@ impl Machine<'_> {
             None => tape.backward(&loss.array),
         };
         self.counts.reruns += usize::from(self.log.steps_run() > logged);
-        let pass = self.model.backward(*id, &loss.shadow, seed.map(|seed| &seed.shadow));
+        let mut pass = self.model.backward(*id, &loss.shadow, seed.map(|seed| &seed.shadow));
+        pass.is_final |= seed.is_some() && !loss.array.is_contiguous();
         let event = PassEvent { time: self.model.tick(), is_ok: gradients.is_ok() };
         self.model.tapes[*id].passes.push(event);
         self.model.make_tapes_final();

@@ -226,8 +226,10 @@ impl Machine<'_> {
 
     fn write(&mut self, how: Write, x: Variable, a: &Both) -> Outcome {
         let x = &mut self.variables[x];
+        let is_view = !x.array.is_contiguous();
         how.run(&mut x.array, &a.array, self.model.numbers.value(self.float))?;
         self.model.write(how, &mut x.shadow, &a.shadow, self.float);
+        self.model.values[x.shadow.now.value].replaced_view = is_view;
         Ok(())
     }
 

@@ -92,17 +92,15 @@ impl Runner<'_, '_> {
         self.bisect(left, middle, end)
     }
 
-    /// The indices of `row`, followed by `last`.
+    /// Sets `indices` to those of `row`, followed by `last`. A copy of them would stall a small launch.
     #[inline]
-    fn indices(&self, mut row: usize, last: usize) -> [u64; MAX_RANK] {
-        let mut indices = [0; MAX_RANK];
+    fn find_indices(&self, mut row: usize, last: usize, indices: &mut [u64; MAX_RANK]) {
         indices[self.outer.len()] = last as u64;
         for (index, &extent) in indices.iter_mut().zip(self.outer).rev() {
             let extent = extent as usize;
             (row, *index) =
                 if row < extent { (0, row as u64) } else { (row / extent, (row % extent) as u64) };
         }
-        indices
     }
 
     /// Returns the rows that the version declined.
@@ -118,8 +116,9 @@ impl Runner<'_, '_> {
             return Ok(rows.end..rows.end);
         }
         let lanes = if version == Version::Edge { self.kernel.width() } else { self.lanes };
-        let (compiled, row) =
-            (self.kernel.compiled(version, lanes)?, self.indices(rows.start, rows.len()));
+        let compiled = self.kernel.compiled(version, lanes)?;
+        let mut row = [0; MAX_RANK];
+        self.find_indices(rows.start, rows.len(), &mut row);
         let (params, arrays) = (self.inputs.params.as_ptr(), self.inputs.arrays.as_ptr());
         self.scratch.fault_group = 0;
         let call = Call { params, arrays, scratch: self.scratch, row: row.as_ptr(), start, end };
@@ -146,7 +145,8 @@ impl Runner<'_, '_> {
         let signature = &self.kernel.lowered.function.signature;
         let lane = self.scratch.fault_lanes.trailing_zeros() as usize;
         let place = self.scratch.fault_group as usize + lane;
-        let thread = self.indices(first_row + place / self.width, place % self.width);
+        let mut thread = [0; MAX_RANK];
+        self.find_indices(first_row + place / self.width, place % self.width, &mut thread);
         let detail = |(k, ty): (usize, &RegType)| {
             let lane = if ty.varying { lane } else { 0 };
             // SAFETY: the code has just written this lane of each of the fault's details.

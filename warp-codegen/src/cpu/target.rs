@@ -128,7 +128,7 @@ impl MachineCode {
     /// # Safety
     ///
     /// `call` is valid for the program that this was compiled from.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn run(&self, call: Call) -> usize {
         // SAFETY: the caller's guarantee is passed on.
         unsafe {

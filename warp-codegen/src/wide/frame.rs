@@ -33,16 +33,13 @@ thread_local! {
 }
 
 impl Frame {
-    /// Calls `run` with a frame of `bytes` that starts with `header`, unless memory has run out.
-    #[inline]
-    pub fn with<R>(bytes: usize, header: Header, run: impl FnOnce(*mut Header) -> R) -> Option<R> {
+    /// Calls `run` with a frame of `bytes` that has room for a header, unless memory has run out.
+    #[inline(always)]
+    pub fn with<'a, R>(bytes: usize, run: impl FnOnce(*mut Header<'a>) -> R) -> Option<R> {
         assert!(bytes >= size_of::<Header>());
         let mut frame = KEPT.try_with(Cell::take).unwrap_or_default();
         frame.0.try_reserve(bytes.div_ceil(size_of::<Line>())).ok()?;
-        let start = frame.0.as_mut_ptr().cast::<Header>();
-        // SAFETY: the memory has just been found large enough, and lines have a header's alignment.
-        unsafe { start.write(header) };
-        let result = run(start);
+        let result = run(frame.0.as_mut_ptr().cast());
         _ = KEPT.try_with(|kept| kept.set(frame));
         Some(result)
     }

@@ -113,17 +113,17 @@ impl MachineCode {
     /// # Safety
     ///
     /// `call` is valid for the program that this was compiled from.
-    #[inline]
-    pub unsafe fn run(&self, call: Call) -> usize {
-        let header = Header { call, jobs: self.jobs.as_ptr(), job: 0 };
+    #[inline(always)]
+    pub unsafe fn run<'a>(&self, call: Call<'a>) -> usize {
         // SAFETY: `assemble` put a function of this signature at `entry`, the frame has the size
-        // that it asked for, and the caller vouches for the rest.
-        let run = |frame: *mut Header| unsafe {
+        // that it asked for and a header's alignment, and the caller vouches for the rest.
+        let run = move |frame: *mut Header<'a>| unsafe {
+            frame.write(Header { call, jobs: self.jobs.as_ptr(), job: 0 });
             let entry = self.memory.as_ptr().add(self.entry);
             std::mem::transmute::<*const u8, unsafe extern "C" fn(*mut Header) -> usize>(entry)(
                 frame,
             )
         };
-        Frame::with(self.frame_bytes, header, run).unwrap_or(Exit::OutOfMemory.code())
+        Frame::with(self.frame_bytes, run).unwrap_or(Exit::OutOfMemory.code())
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::RawArray;
 use crate::error::{Error, Result};
-use crate::lineage::{Gap, Mark, Time};
+use crate::lineage::{Gap, Time};
 use crate::{context, debug};
 
 impl RawArray {
@@ -57,17 +57,16 @@ impl RawArray {
         }
         if self.view.is_some() {
             let own = Self::from_slice(self.device(), values)?;
-            let private_to = self.lineage.mark.as_ref().map(|mark| mark.private_to);
-            *self = Self { shape: self.shape.clone(), ..own };
-            self.lineage.mark = private_to.map(Mark::new);
-            return Ok(());
-        }
-        let is_in_place =
-            self.buffer.is_exclusive() && !context::with(|work| work.stream.is_capturing());
-        match Arc::get_mut(&mut self.buffer).filter(|_| is_in_place) {
-            // SAFETY: the slice has as many elements as the buffer, which is borrowed exclusively.
-            Some(buffer) => unsafe { buffer.upload(values.as_ptr().cast()) }?,
-            None => self.buffer = Self::from_slice(self.device(), values)?.buffer,
+            context::with(|work| work.recorder.meet(&work.recorder.view.see(&self.lineage)));
+            self.move_to(Self { shape: self.shape.clone(), ..own });
+        } else {
+            let is_in_place =
+                self.buffer.is_exclusive() && !context::with(|work| work.stream.is_capturing());
+            match Arc::get_mut(&mut self.buffer).filter(|_| is_in_place) {
+                // SAFETY: the slice has as many elements as the buffer, which is borrowed exclusively.
+                Some(buffer) => unsafe { buffer.upload(values.as_ptr().cast()) }?,
+                None => self.buffer = Self::from_slice(self.device(), values)?.buffer,
+            }
         }
         context::with(|context::Work { recorder, .. }| {
             let sources = recorder.derive([], Gap::OtherTape, Time::now()).sources;

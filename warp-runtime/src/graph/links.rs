@@ -4,20 +4,19 @@
 //! ends with show which others it is computed from, and how.
 
 use crate::array::StateArray;
-use crate::lineage::{Gap, Lineage, Link, Mark, Route, Sources, Variable, Version};
+use crate::lineage::{Gap, Lineage, Link, Mark, Route, Sources, Time, Variable, Version};
 use crate::record::Viewpoint;
 
-/// The probe of each array of the state, and the version of each that is marked.
+/// The probe of each array of the state.
 #[derive(Default)]
-pub struct Probes {
-    probes: Vec<Variable>,
-    marked: Vec<Version>,
-}
+pub struct Probes(Vec<Variable>);
 
 /// Where an array's links come from after a replay.
 pub struct Effect {
     /// Those of the constants.
     constants: Sources,
+    /// When the host last gave floats to the captured work.
+    host_time: Time,
     paths: Vec<Path>,
 }
 
@@ -36,14 +35,20 @@ impl Probes {
     /// The lineage that the next array of the state has in the place of `original`.
     pub fn stand_in(&mut self, original: &Lineage) -> Lineage {
         let variable = Variable::probe();
-        self.probes.push(variable);
-        self.marked.extend(original.mark.as_ref().map(|mark| mark.value.version));
+        self.0.push(variable);
         let mut probes = [false, true].map(|is_bits| Link::to(probe(variable, is_bits), 0));
         probes[1].route = Route::Bits;
+        // A tape in the capture must know of the links that it has now.
+        let present = Viewpoint::NONE.see(original).sources(Gap::OtherTape);
+        let sources = present.chain(probes).map(|mut link| {
+            link.is_from_state = true;
+            link
+        });
         Lineage {
             mark: original.mark.as_ref().map(Mark::stand_in),
-            sources: Viewpoint::NONE.see(original).sources(Gap::OtherTape).chain(probes).collect(),
-            ..Lineage::from_host()
+            sources: sources.collect(),
+            host_time: original.host_time,
+            ..Lineage::default()
         }
     }
 
@@ -51,28 +56,23 @@ impl Probes {
     pub fn effect(&self, end: &Lineage) -> Effect {
         let links: Vec<_> = Viewpoint::NONE.see(end).links(Gap::Graph).collect();
         let mut paths = Vec::new();
-        for (array, &variable) in self.probes.iter().enumerate() {
+        for (array, &variable) in self.0.iter().enumerate() {
             for is_from_bits in [false, true] {
                 let found = links.iter().filter(|link| link.has(probe(variable, is_from_bits)));
                 paths.extend(found.map(|link| Path { array, is_from_bits, route: link.route }));
             }
         }
-        // The versions that the capture wrote are others at each replay. The earlier ones may have
-        // come in through a constant, such as a clone.
-        let constants = links.into_iter().filter(|link| !link.variable().is_probe());
-        let constants = constants
-            .filter_map(|link| self.marked.iter().try_fold(link, |link, &last| link.up_to(last)))
-            .map(|mut link| {
-                link.gap = Some(Gap::Graph);
-                link
-            });
-        Effect { constants: constants.collect(), paths }
+        let constants = links.into_iter().filter(|link| !link.is_from_state).map(|mut link| {
+            link.gap = Some(Gap::Graph);
+            link
+        });
+        Effect { constants: constants.collect(), host_time: end.host_time, paths }
     }
 }
 
 impl Effect {
-    /// The array's sources after a replay on `state`.
-    pub fn apply(&self, state: &[StateArray]) -> Sources {
+    /// The array's sources and host time after a replay on `state`.
+    pub fn apply(&self, state: &[StateArray]) -> (Sources, Time) {
         let passed = self.paths.iter().flat_map(|path| {
             let links = Viewpoint::NONE.see(&state[path.array].array.lineage).links(Gap::Graph);
             links.filter(|link| (link.route == Route::Bits) == path.is_from_bits).map(|mut link| {
@@ -82,6 +82,8 @@ impl Effect {
                 link
             })
         });
-        passed.chain(self.constants.links().iter().copied()).collect()
+        let times = self.paths.iter().map(|path| state[path.array].array.lineage.host_time);
+        let sources = passed.chain(self.constants.links().iter().copied()).collect();
+        (sources, times.fold(self.host_time, Time::max))
     }
 }

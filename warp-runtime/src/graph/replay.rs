@@ -9,7 +9,6 @@ use crate::PerArray;
 use crate::array::StateArray;
 use crate::backend::{Batch, Buffer, Command, Device, Journal};
 use crate::error::{Error, Result};
-use crate::lineage::Time;
 use crate::shape::Shape;
 use crate::stream::{Capture, Listed, Slot, Source, gate};
 
@@ -130,10 +129,12 @@ impl RawGraph {
         // which the lock guards, and arrays of the state, which are borrowed exclusively.
         let result = unsafe { self.run(device, &buffer, &mut built) };
 
-        let sources: PerArray<_> =
+        let effects: PerArray<_> =
             self.effects.iter().map(|it| Some(it.as_ref()?.apply(&state))).collect();
-        for (member, sources) in state.iter_mut().zip(sources).filter(|it| it.1.is_some()) {
-            member.array.lineage.write(sources, None, None, Time::now());
+        for (member, effect) in state.iter_mut().zip(effects) {
+            if let Some((sources, host_time)) = effect {
+                member.array.lineage.write(Some(sources), None, None, host_time);
+            }
         }
         result
     }

@@ -4,7 +4,7 @@ use std::num::NonZero;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::Time;
+use super::{Levels, Link, Time};
 use crate::layout::Layout;
 
 /// A marked array, through its writes and moves. The highest bits give its kind, and the rest count
@@ -115,7 +115,17 @@ pub enum Origin {
     /// The marking, so every tape takes it for an input.
     Marked,
     Written,
-    WrittenInRecording,
+    /// A write that this tape alone recorded.
+    RecordedBy(Time),
+    RecordedBySeveral,
+}
+
+impl Value {
+    /// Whether the tape that was made at `tape` certainly did not record it.
+    pub fn is_input_to(&self, tape: Time) -> bool {
+        self.born < tape
+            || ![Origin::RecordedBy(tape), Origin::RecordedBySeveral].contains(&self.origin)
+    }
 }
 
 /// What a marked array shares with its clones, from one unrecorded write to the next. Once nothing
@@ -145,6 +155,7 @@ pub struct Mark {
     /// Whether the array is a clone or a view that has not been written. It has the version of the
     /// original, and its first write makes it a variable of its own.
     pub is_clone: bool,
+    is_stand_in: bool,
     pub past: Option<Box<Past>>,
     /// The only tape that asks for it, if a function such as `value_and_gradient` marked it for
     /// its own. Recordings around that tape need not record what depends on it alone.
@@ -158,10 +169,19 @@ impl Mark {
         Self {
             value: Value { version, born: Time::tick(), origin: Origin::Marked },
             is_clone: false,
+            is_stand_in: false,
             past: None,
             private_to,
             token: Arc::default(),
         }
+    }
+
+    /// The link to its version.
+    #[inline]
+    pub fn link(&self, followed: Levels) -> Link {
+        let mut link = Link::to(self.value.version, followed);
+        link.is_from_state = self.is_stand_in;
+        link
     }
 
     /// Whether the array that is its variable still has its version.
@@ -171,10 +191,10 @@ impl Mark {
 
     /// Starts the next version.
     #[inline]
-    pub fn advance(&mut self, is_recorded: bool) {
+    pub fn advance(&mut self, origin: Origin) {
         let old = self.value;
         self.value.born = Time::tick();
-        self.value.origin = if is_recorded { Origin::WrittenInRecording } else { Origin::Written };
+        self.value.origin = origin;
         if std::mem::take(&mut self.is_clone) {
             let past = self.past.get_or_insert_default();
             past.parent = Some((old.version, self.value.born));
@@ -187,7 +207,7 @@ impl Mark {
         if old.born <= Time::last_recording() {
             self.past.get_or_insert_default().last_recorded = Some(old);
         }
-        if !is_recorded {
+        if origin == Origin::Written {
             self.past.iter_mut().for_each(|past| past.parent_token = None);
             if (Arc::strong_count(&self.token), Arc::weak_count(&self.token)) != (1, 0) {
                 self.renew_token();
@@ -212,6 +232,7 @@ impl Mark {
     /// A copy that stands for the array itself during a capture, whose writes leave this one alone.
     pub fn stand_in(&self) -> Self {
         let mut copy = Self { is_clone: self.is_clone, past: self.past.clone(), ..self.clone() };
+        copy.is_stand_in = true;
         copy.renew_token();
         copy
     }

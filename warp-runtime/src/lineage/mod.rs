@@ -57,7 +57,7 @@ impl Lineage {
     }
 
     /// Notes a write in `span`, after which it has these `sources`, or else the same as before.
-    #[inline]
+    #[inline(always)]
     pub fn write(
         &mut self,
         sources: Option<Sources>,
@@ -66,7 +66,10 @@ impl Lineage {
         host_time: Time,
     ) {
         if let Some(mark) = &mut self.mark {
-            mark.advance(span.is_some());
+            mark.advance(span.map_or(Origin::Written, |span| match span.outer {
+                None => Origin::RecordedBy(span.tape.id),
+                Some(_) => Origin::RecordedBySeveral,
+            }));
         }
         if let Some(sources) = sources {
             self.sources = sources;
@@ -74,8 +77,11 @@ impl Lineage {
         if self.span.as_ref().map(Arc::as_ptr) != span.map(Arc::as_ptr) {
             self.span = span.cloned();
         }
-        self.node = node;
-        self.host_time = host_time;
-        self.tangent = None;
+        // A loop swaps its arrays next, which would wait for needless stores.
+        if (self.node, self.host_time) != (node, host_time) || self.tangent.is_some() {
+            self.node = node;
+            self.host_time = host_time;
+            self.tangent = None;
+        }
     }
 }

@@ -37,6 +37,8 @@ pub struct Link {
     numbers: [u64; 2],
     pub route: Route,
     pub followed: Levels,
+    /// Whether it came from the state of a capture, which will be another at each replay.
+    pub is_from_state: bool,
     /// Where it was first lost.
     pub gap: Option<Gap>,
     /// The argument by which it then came into a recording.
@@ -51,6 +53,7 @@ impl Link {
             numbers: [version.number; 2],
             route: Route::Floats,
             followed,
+            is_from_state: false,
             gap: None,
             used_as: None,
         }
@@ -71,14 +74,6 @@ impl Link {
         (self.variables[0]..=self.variables[1]).contains(&variable)
     }
 
-    /// Leaves out the versions after `last`, if the link is to that variable alone.
-    pub fn up_to(mut self, last: Version) -> Option<Self> {
-        if self.variables == [last.variable; 2] {
-            self.numbers[1] = self.numbers[1].min(last.number);
-        }
-        Some(self).filter(|link| link.numbers[0] <= link.numbers[1])
-    }
-
     pub fn has(&self, version: Version) -> bool {
         self.has_variable(version.variable)
             && (self.numbers[0]..=self.numbers[1]).contains(&version.number)
@@ -94,8 +89,8 @@ impl Link {
 
     /// Links of different classes are never joined.
     #[inline]
-    fn class(&self) -> (Levels, Route) {
-        (self.followed, self.route)
+    fn class(&self) -> (Levels, Route, bool) {
+        (self.followed, self.route, self.is_from_state)
     }
 
     #[inline]

@@ -125,6 +125,11 @@ impl Span {
         self.is_void.load(Relaxed)
     }
 
+    /// Whether any tape that recorded it can still go backward through it.
+    pub fn is_alive(self: &Arc<Self>) -> bool {
+        self.chain().any(|span| span.tape.is_recording() || span.contents().is_some())
+    }
+
     pub fn make_void(&self) {
         self.is_void.store(true, Relaxed);
     }

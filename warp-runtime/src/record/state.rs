@@ -25,26 +25,25 @@ pub struct TapeState {
     is_open: AtomicBool,
     /// The earliest time in `reads`, to be checked at every launch.
     first_read: AtomicU64,
-    /// What the host read during its recordings, and between those of this round, oldest first.
-    reads: Mutex<[Vec<Read>; 2]>,
+    reads: Mutex<Reads>,
 }
 
-/// Links that the host has had since `time`.
+#[derive(Default)]
+struct Reads {
+    /// Oldest first.
+    all: Vec<Read>,
+    /// How many came before the end of the latest recording. A backward pass forgets the rest.
+    kept: usize,
+}
+
+/// The links of all that the host had read by `time`.
 struct Read {
     time: Time,
     sources: Sources,
 }
 
-/// Past this many reads, the oldest two are joined, which bounds the cost of a launch.
-const MOST_READS: usize = 8;
-
-fn join_oldest(reads: &mut Vec<Read>, count: usize) {
-    if count > 1 {
-        let links = reads[..count].iter().flat_map(|read| read.sources.links());
-        reads[0].sources = links.copied().collect();
-        reads.drain(1..count);
-    }
-}
+/// Past this many reads, the second counts from the time of the first, which can only refuse more.
+const MOST_READS: usize = 32;
 
 impl TapeState {
     pub fn new(kind: Kind) -> Arc<Self> {
@@ -65,7 +64,7 @@ impl TapeState {
         STANDING.clone()
     }
 
-    fn reads(&self) -> MutexGuard<'_, [Vec<Read>; 2]> {
+    fn reads(&self) -> MutexGuard<'_, Reads> {
         self.reads.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -83,17 +82,20 @@ impl TapeState {
     }
 
     pub fn stop_recording(&self) {
+        if self.first_read.load(Relaxed) != Time::NEVER.0 {
+            let reads = &mut *self.reads();
+            reads.kept = reads.all.len();
+        }
         self.is_recording.store(false, Relaxed);
         self.is_open.store(self.kind == Kind::Public, Relaxed);
     }
 
-    /// Ends a round: what the host read between its recordings is a constant to the next one.
+    /// Ends a round: what the host read after its last recording is a constant to the next one.
     pub fn close(&self) {
         if self.is_open.swap(false, Relaxed) && self.first_read.load(Relaxed) != Time::NEVER.0 {
-            let [during, between] = &mut *self.reads();
-            between.clear();
-            join_oldest(during, during.len());
-            self.first_read.store(during.first().map_or(Time::NEVER, |it| it.time).0, Relaxed);
+            let Reads { all, kept } = &mut *self.reads();
+            all.truncate(*kept);
+            self.first_read.store(all.first().map_or(Time::NEVER, |it| it.time).0, Relaxed);
         }
     }
 
@@ -102,15 +104,15 @@ impl TapeState {
         if !self.is_open() {
             return;
         }
-        let mut all = self.reads();
-        let reads = &mut all[usize::from(!self.is_recording())];
-        let known = || reads.iter().flat_map(|read| read.sources.links());
-        let sources: Sources = links.filter(|link| !known().any(|it| it.covers(link))).collect();
-        if sources.is_empty() {
-            return;
-        }
+        let Reads { all: reads, kept } = &mut *self.reads();
+        let known = reads.last().map(|read| read.sources.clone()).unwrap_or_default();
+        let mut union = Union::default();
+        union.include(&known);
+        links.for_each(|link| union.add(link));
+        let Some(sources) = union.replacing(&known) else { return };
         if reads.len() == MOST_READS {
-            join_oldest(reads, 2);
+            reads[0].sources = reads.remove(1).sources;
+            *kept -= usize::from(*kept > 1);
         }
         let time = Time::tick();
         reads.push(Read { time, sources });
@@ -121,9 +123,9 @@ impl TapeState {
     #[inline]
     pub fn add_reads(&self, host_time: Time, union: &mut Union) {
         if self.first_read.load(Relaxed) <= host_time.0 {
-            for read in self.reads().iter().flatten().filter(|read| read.time <= host_time) {
-                read.sources.links().iter().for_each(|&link| union.add(link));
-            }
+            let reads = self.reads();
+            let latest = reads.all.iter().rfind(|read| read.time <= host_time);
+            latest.iter().flat_map(|read| read.sources.links()).for_each(|&link| union.add(link));
         }
     }
 }

@@ -30,6 +30,8 @@ pub struct Viewpoint {
     pub all: Levels,
     /// Those that are not private.
     pub public: Levels,
+    /// Whether it has no tape but the standing one.
+    is_outside: bool,
 }
 
 /// An array from a viewpoint.
@@ -49,10 +51,13 @@ pub struct Seen<'a> {
     is_plain: bool,
     /// Whether it was written in the present span.
     pub is_current: bool,
+    /// Whether the viewpoint is that of no user's tape, so that it must keep what any could follow.
+    is_outside: bool,
 }
 
 impl Viewpoint {
-    pub const NONE: Self = Self { tapes: Vec::new(), span: None, all: 0, public: 0 };
+    pub const NONE: Self =
+        Self { tapes: Vec::new(), span: None, all: 0, public: 0, is_outside: true };
 
     pub fn new(tapes: Vec<Arc<TapeState>>, span: Option<Arc<Span>>) -> Self {
         let levels = |test: fn(&TapeState) -> bool| {
@@ -61,6 +66,7 @@ impl Viewpoint {
         Self {
             all: levels(|_| true),
             public: levels(|tape| tape.kind != Kind::Private),
+            is_outside: levels(|tape| tape.kind != Kind::Standing) == 0,
             tapes,
             span,
         }
@@ -85,6 +91,7 @@ impl Viewpoint {
             followed: 0,
             is_plain: true,
             is_current: false,
+            is_outside: self.is_outside,
         };
         match (&lineage.span, &self.span) {
             (Some(span), Some(current)) if Arc::ptr_eq(span, current) => {
@@ -99,10 +106,9 @@ impl Viewpoint {
                 & if mark.value.origin != Origin::Marked { !seen.witnesses } else { !0 };
             seen.followed = seen.askers;
         }
-        let is_outside = self.all == 0;
         for link in lineage.sources.links() {
             seen.followed |= seen.translate(link.followed);
-            seen.is_plain &= (seen.is_current || (is_outside && link.followed == 0))
+            seen.is_plain &= (seen.is_current || (self.all == 0 && link.followed == 0))
                 && link.route != Route::Bits
                 && (link.route == Route::Floats || lineage.mark.is_none());
         }
@@ -168,8 +174,10 @@ impl<'a> Seen<'a> {
         let is_stepped = is_public && self.witnesses == 0;
         self.lineage.sources.links().iter().filter_map(move |&(mut link)| {
             let followed = seen.translate(link.followed);
-            // An optimiser's step makes a new input, whatever its gradient was computed from.
-            if is_stepped && link.route == Route::Gradient {
+            // An optimiser's step makes a new input, whatever its gradient was computed from. It is
+            // none to a tape that recorded it, which may yet meet what is made here.
+            let is_alive = || seen.lineage.span.as_ref().is_some_and(|span| span.is_alive());
+            if is_stepped && link.route == Route::Gradient && !(seen.is_outside && is_alive()) {
                 return None;
             }
             if followed == 0 && !seen.is_current {
@@ -182,7 +190,7 @@ impl<'a> Seen<'a> {
 
     #[inline]
     fn own_link(&self, gap: Gap) -> Option<Link> {
-        let link = Link::to(self.lineage.mark.as_ref()?.value.version, self.askers);
+        let link = self.lineage.mark.as_ref()?.link(self.askers);
         Some(if self.askers == 0 && self.witnesses == 0 { link.lost(gap) } else { link })
     }
 

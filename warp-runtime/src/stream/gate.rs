@@ -28,8 +28,8 @@ pub unsafe fn run(command: Command) -> Result<Outcome> {
     unsafe {
         match command.action {
             Action::Launch(launch) => {
-                let _span =
-                    tracing::trace_span!("launch", kernel = %launch.code.name(), %device).entered();
+                let span = tracing::trace_span!("launch", kernel = %launch.code.name(), %device);
+                let _entered = span.enter();
                 return launch.code.code.run(launch, command.buffers);
             }
             Action::Fill => device.backend().fill(present(0), buffer(1))?,

@@ -118,6 +118,9 @@ impl RawGradients {
         let Some(mark) = &array.lineage.mark else {
             return refuse("this array was never marked with `requires_grad`");
         };
+        if mark.value.origin == Origin::Marked && mark.value.born > self.time {
+            return refuse("this array was marked after the loss was recorded; mark it before");
+        }
         let view = Viewpoint::new(vec![self.tape.clone()], None);
         let is_input = view.see(&array.lineage).askers != 0;
         let version = match mark.is_clone {
@@ -182,9 +185,7 @@ impl RawGradients {
         // What it held when the loss was recorded is an input too, though the tape may not have met it.
         let then = match last_recorded {
             _ if mark.value.born <= self.time => is_input.then_some(mark.value),
-            other => {
-                other.filter(|it| it.born <= self.time && it.origin != Origin::WrittenInRecording)
-            }
+            other => other.filter(|it| it.born <= self.time && it.is_input_to(self.tape.id)),
         };
         let Some(meant) = then.map(|it| it.version).or(held.last().map(|it| it.version)) else {
             // The tape met no value of it, so any that the loss depends on could be meant.
@@ -199,12 +200,19 @@ impl RawGradients {
         };
         let first_meeting = held.iter().copied().find(|input| input.version == meant);
         let round = first_meeting.map_or(self.round, |input| input.round);
-        let rival = held.iter().find(|input| {
-            input.version != meant
-                && input.round >= round
-                && self.links.iter().any(|link| link.has(input.version))
-        });
+        let rival = held
+            .iter()
+            .find(|input| input.version != meant && input.round >= round && self.depends_on(input));
         rival.map_or(Ok(meant), |older| ambiguous(older, first_meeting))
+    }
+
+    fn depends_on(&self, input: &Input) -> bool {
+        let is_reached = || {
+            input.node.is_none_or(|node| self.found[&node].is_some())
+                || self.refuse_leftovers(input.version).is_err()
+        };
+        let mut links = self.links.iter().filter(|link| link.has(input.version));
+        links.any(|link| link.followed == 0 || is_reached())
     }
 
     /// Fails if what a recording overwrote in part still ties the loss to `version`.

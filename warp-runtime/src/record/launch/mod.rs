@@ -15,7 +15,7 @@ use crate::arguments::Arguments;
 use crate::context;
 use crate::error::{Error, Result};
 use crate::kernel::Specialised;
-use crate::lineage::{Gap, Levels, Link, Node, Sources, Time, Union};
+use crate::lineage::{Gap, Levels, Node, Sources, Time, Union};
 use crate::stream::Stream;
 
 /// What a launch will leave in the lineage of an array that it writes.
@@ -90,7 +90,7 @@ fn is_settled(kernel: &Specialised, args: &Arguments, output: &analysis::Output)
             _ if !paths.floats || paths.to_bits || paths.from_bits => return false,
             (None, false) if input.sources.is(&own.sources) => unexplained = 0,
             (Some(mark), true) => {
-                let link = Link::to(mark.value.version, 0);
+                let link = mark.link(0);
                 let Some(position) = links.iter().position(|it| it.covers(&link)) else {
                     return false;
                 };
