@@ -396,6 +396,77 @@ fn marking_after_the_recording_is_too_late() -> Result<()> {
 }
 
 #[test]
+fn a_read_counts_on_another_thread_and_for_any_number_of_tapes() -> Result<()> {
+    let x = input(&[3.0]);
+    let elsewhere = || std::thread::scope(|scope| scope.spawn(|| x.item()).join().unwrap());
+    assert_error(slope(&x, || x.mul(elsewhere()?)), &["the host"]);
+    assert_array(slope(&x, || x.mul(2.0)), &[1], &[2]);
+
+    let mut tapes: Vec<_> = (0..100).map(|_| Tape::new()).collect();
+    tapes.iter_mut().try_for_each(|tape| tape.record(|| x.sin().map(drop)))?;
+    let value = x.item()?;
+    let loss = tapes[0].record(|| x.mul(value))?;
+    assert_error(tapes[0].backward(&loss)?.wrt(&x), &["the host"]);
+    Ok(())
+}
+
+#[test]
+fn a_written_view_with_another_shape_is_refused() -> Result<()> {
+    let mut view = A::zeros([4, 1000])?.requires_grad().slice(s![.., ..2])?;
+    let mut tape = Tape::new();
+    let loss = tape.record(|| view.sum())?;
+    view.fill(0.0)?;
+    assert_error(tape.backward(&loss)?.wrt(&*view.reshape_mut([8])?), &["another shape"]);
+    Ok(())
+}
+
+/// Its output has the next of these lengths and values. Dropping it launches a kernel.
+struct Fickle([(usize, f64); 2], AtomicUsize);
+
+impl Operation<f64> for Fickle {
+    const NAME: &str = "fickle";
+    const HAS_SECOND_DERIVATIVE: bool = true;
+
+    fn forward(&self, _: &[&A], _: &mut Vec<A>) -> Result<A> {
+        let (len, value) = self.0[self.1.fetch_add(1, Relaxed)];
+        A::full(len, value)
+    }
+
+    fn backward(&self, _: &[A], seed: &A, _: &[bool]) -> Result<Vec<Option<A>>> {
+        Ok(vec![Some(seed.sum()?.reshape([1])?)])
+    }
+
+    fn tangent(&self, _: &[&A], output: &A, _: &[Option<A>]) -> Result<A> {
+        output.mul(0.0)
+    }
+}
+
+impl Drop for Fickle {
+    fn drop(&mut self) {
+        launch(1, double(&mut array(&[1.0]))).unwrap();
+    }
+}
+
+#[test]
+fn an_operation_must_repeat_for_a_second_derivative() {
+    let x = input(&[3.0]);
+    for second in [(1, 1.0), (1000, 2.0)] {
+        let apply = || Fickle([(1000, 1.0), second], 0.into()).apply(&[&x])?.square();
+        assert_error(slope(&x, || slope(&x, apply)), &["`fickle` gave another output"]);
+    }
+}
+
+#[test]
+fn the_drop_of_an_operation_may_launch() -> Result<()> {
+    let x = input(&[3.0]);
+    let mut tape = Tape::new();
+    let mut y = tape.record(|| Fickle([(1, 1.0); 2], 0.into()).apply(&[&x]))?;
+    y.fill(2.0)?;
+    assert_array(Ok(y), &[1], &[2]);
+    Ok(())
+}
+
+#[test]
 fn hundreds_of_marked_arrays_stay_apart() -> Result<()> {
     let marked: Vec<_> = (0..600).map(|k| input(&[f64::from(k)])).collect();
     let sum = |arrays: &[A]| arrays.iter().try_fold(zeros(1), |sum, x| sum.add(x));

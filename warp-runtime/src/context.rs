@@ -5,6 +5,7 @@
 //! waits, so an inner scope never depends on an outer one: a tape acts only on the links of the
 //! arrays that it is shown, and its refusals travel with those arrays.
 
+use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::sync::LazyLock;
 
@@ -18,6 +19,9 @@ struct Context {
     device: Cell<Option<Device>>,
     has_tangents: Cell<bool>,
     work: RefCell<Work>,
+    /// What is to be dropped once `work` is no longer borrowed.
+    discarded: RefCell<Vec<Box<dyn Any>>>,
+    has_discarded: Cell<bool>,
 }
 
 /// What a command goes through. It is borrowed for one command, and never while user code runs.
@@ -32,13 +36,44 @@ thread_local! {
             device: Cell::new(None),
             has_tangents: Cell::new(true),
             work: RefCell::new(Work { recorder: Recorder::new(), stream: Stream { capture: None } }),
+            discarded: RefCell::new(Vec::new()),
+            has_discarded: Cell::new(false),
         }
     };
 }
 
 #[inline]
 pub fn with<R>(act: impl FnOnce(&mut Work) -> R) -> R {
-    CONTEXT.with(|context| act(&mut context.work.borrow_mut()))
+    CONTEXT.with(|context| {
+        let _sweep = Sweep(context);
+        act(&mut context.work.borrow_mut())
+    })
+}
+
+struct Sweep<'a>(&'a Context);
+
+impl Drop for Sweep<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        #[cold]
+        fn sweep(context: &Context) {
+            context.has_discarded.set(false);
+            drop(context.discarded.take());
+        }
+        if self.0.has_discarded.get() {
+            sweep(self.0);
+        }
+    }
+}
+
+/// Drops `value` as soon as no command is under way, since a user's `Drop` may start one.
+pub fn discard(value: impl Any) {
+    _ = CONTEXT.try_with(|context| {
+        if context.work.try_borrow_mut().is_err() {
+            context.discarded.borrow_mut().push(Box::new(value));
+            context.has_discarded.set(true);
+        }
+    });
 }
 
 /// Runs `work` and then `leave`, also if `work` panics.

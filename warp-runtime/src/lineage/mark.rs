@@ -1,8 +1,10 @@
 //! The arrays that gradients can be asked for, and the names of their values.
 
 use std::num::NonZero;
-use std::sync::Arc;
+use std::ops::RangeInclusive;
+use std::panic::Location;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::{Levels, Link, Time};
 use crate::layout::Layout;
@@ -134,6 +136,26 @@ impl Value {
 pub struct Token {
     /// The number of the original's version.
     latest: AtomicU64,
+    /// The first read after the start of each recording, by a thread that was not recording. No other
+    /// thread's tape can hear of that in time, so `wrt` looks here.
+    reads: Mutex<Vec<Read>>,
+    last_read: AtomicU64,
+}
+
+#[derive(Clone, Copy)]
+struct Read {
+    version: Version,
+    time: Time,
+    place: &'static Location<'static>,
+}
+
+/// How many of its latest reads a token keeps.
+const MOST_READS: usize = 256;
+
+impl Token {
+    fn reads(&self) -> MutexGuard<'_, Vec<Read>> {
+        self.reads.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 /// Earlier values of an array that `wrt` may mean.
@@ -226,7 +248,34 @@ impl Mark {
     }
 
     fn renew_token(&mut self) {
-        self.token = Arc::new(Token { latest: self.value.version.number.into() });
+        let number = self.value.version.number;
+        let mut reads = self.token.reads().clone();
+        reads.retain(|read| read.version.number + 1 >= number);
+        self.token =
+            Arc::new(Token { latest: number.into(), reads: reads.into(), last_read: 0.into() });
+    }
+
+    pub fn note_read(&self, place: &'static Location<'static>) {
+        if self.token.last_read.load(Relaxed) < Time::last_start().0 {
+            let mut reads = self.token.reads();
+            if reads.len() == MOST_READS {
+                reads.remove(0);
+            }
+            let time = Time::tick();
+            reads.push(Read { version: self.value.version, time, place });
+            self.token.last_read.store(time.0, Relaxed);
+        }
+    }
+
+    /// Where `version` was read within any of the `periods`.
+    pub fn read_within(
+        &self,
+        version: Version,
+        periods: &[RangeInclusive<Time>],
+    ) -> Option<&'static Location<'static>> {
+        let is_within = |time| periods.iter().any(|period| period.contains(&time));
+        let reads = self.token.reads();
+        reads.iter().find(|it| it.version == version && is_within(it.time)).map(|it| it.place)
     }
 
     /// A copy that stands for the array itself during a capture, whose writes leave this one alone.

@@ -8,6 +8,7 @@ pub struct Time(pub u64);
 
 static CLOCK: AtomicU64 = AtomicU64::new(0);
 
+static LAST_START: AtomicU64 = AtomicU64::new(0);
 static LAST_RECORDING: AtomicU64 = AtomicU64::new(0);
 
 impl Time {
@@ -16,6 +17,18 @@ impl Time {
     #[inline]
     pub fn now() -> Self {
         Self(CLOCK.load(Relaxed))
+    }
+
+    /// The time at which a recording starts.
+    pub fn start_recording() -> Self {
+        let time = Self::tick();
+        LAST_START.fetch_max(time.0, Relaxed);
+        time
+    }
+
+    /// When a recording last started, on any thread.
+    pub fn last_start() -> Self {
+        Self(LAST_START.load(Relaxed))
     }
 
     /// The time at which a recording ends.

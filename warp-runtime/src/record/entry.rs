@@ -90,6 +90,9 @@ impl Tally {
     pub fn add_replayed(&mut self, replayed: &Replayed) {
         self.bytes += size_of::<Replayed>() + size_of_val(&replayed.arrays[..]);
         replayed.arrays.iter().for_each(|(array, _)| self.add_buffer(&array.buffer));
+        if let Rerun::Operation(_, output) = &replayed.rerun {
+            self.add_buffer(&output.buffer);
+        }
     }
 }
 
@@ -132,6 +135,11 @@ pub struct Replayed {
 
 #[derive(Clone)]
 pub enum Rerun {
-    Launch { kernel: Arc<Specialised>, grid: Shape, params: Box<[u64]> },
-    Operation(Arc<dyn RawOperation>),
+    Launch {
+        kernel: Arc<Specialised>,
+        grid: Shape,
+        params: Box<[u64]>,
+    },
+    /// With its output.
+    Operation(Arc<dyn RawOperation>, RawArray),
 }

@@ -88,6 +88,7 @@ impl Level {
         let mut contents = std::mem::replace(&mut self.contents, next);
         contents.round = self.book.round;
         contents.round_inputs.clone_from(&self.book.inputs);
+        contents.started = self.span.started;
         contents.ended = Time::end_recording();
         if contents.round > 1 {
             contents.release_spent();

@@ -36,9 +36,6 @@ use crate::backend::Device;
 use crate::error::Result;
 use crate::lineage::{Gap, Levels, Lineage, Node, Session, Sources, Time, Union};
 
-/// How many tapes hear of a thread's reads while they are between recordings.
-const MOST_LISTENERS: usize = 16;
-
 /// The tapes of one thread.
 pub struct Recorder {
     /// Those that are recording, outermost first.
@@ -115,17 +112,20 @@ impl Recorder {
     }
 
     pub fn add_listener(&mut self, tape: &Arc<TapeState>) {
-        self.listeners.retain(|other| other.is_open() && !Arc::ptr_eq(other, tape));
-        if self.listeners.len() >= MOST_LISTENERS
-            && let Some(oldest) = self.listeners.iter().position(|other| !other.is_recording())
-        {
-            self.listeners.remove(oldest);
+        if self.listeners.len() == self.listeners.capacity() {
+            self.listeners.retain(|other| other.is_open());
+            self.listeners.sort_unstable_by_key(|other| other.id);
+            self.listeners.dedup_by_key(|other| other.id);
+            self.listeners.reserve(self.listeners.len());
         }
         self.listeners.push(tape.clone());
     }
 
     /// Tells the tapes of this thread, and those that recorded the array, that the host read it.
     pub fn note_read(&self, lineage: &Lineage, place: &'static Location<'static>) {
+        if let Some(mark) = lineage.mark.as_ref().filter(|_| !self.is_recording()) {
+            mark.note_read(place);
+        }
         let writers = lineage.span.iter().flat_map(|span| span.chain()).map(|span| &span.tape);
         for tape in self.listeners.iter().chain(writers).filter(|tape| tape.is_open()) {
             let gap = Gap::HostRead(place);

@@ -13,6 +13,7 @@ use wp_codegen::ir::Element;
 
 use super::{Entry, Replayed, TapeState};
 use crate::backend::Fence;
+use crate::context;
 use crate::error::{Error, Result};
 use crate::lineage::{Link, Node, Session, Sources, Time, Token, Version};
 
@@ -54,6 +55,7 @@ pub struct Contents {
     /// Which round of its tape it belongs to, counted from one. A standing span has zero.
     pub round: u64,
     pub round_inputs: Option<Arc<RoundInputs>>,
+    pub started: Time,
     pub ended: Time,
 }
 
@@ -110,7 +112,7 @@ impl Span {
         Arc::new(Self {
             tape,
             outer,
-            started: Time::tick(),
+            started: Time::start_recording(),
             is_void: AtomicBool::new(false),
             contents: Mutex::new(None),
         })
@@ -195,7 +197,9 @@ fn spent_behind(span: &Arc<Span>) -> Option<Vec<Arc<Contents>>> {
 impl Drop for Contents {
     /// A loop that records each step apart makes a chain that is too long to drop by recursion.
     fn drop(&mut self) {
-        self.entries.clear();
+        if !self.entries.is_empty() {
+            context::discard((std::mem::take(&mut self.entries), self.replays.take()));
+        }
         while let Some(span) = self.earlier.pop() {
             if let Some(span) = Arc::into_inner(span)
                 && let Some(mut contents) = span.contents().take().and_then(Arc::into_inner)

@@ -26,6 +26,8 @@ pub(super) struct Start {
     /// The versions that those spans and the tape's present round had met by then.
     pub inputs: Vec<Input>,
     pub time: Time,
+    /// When floats from the host last came into the output.
+    pub host_time: Time,
     pub round: u64,
 }
 
@@ -114,7 +116,8 @@ impl RawTape {
         // SAFETY: the seed has the output's type and shape.
         let gradient = || unsafe { sums::of_storage(seed.detached(), &output.outline(), element) };
         let seed = node.map(|node| gradient().map(|gradient| (node, gradient))).transpose()?;
-        Ok(Start { seed, spans, links, inputs, time, round })
+        let host_time = output.lineage.host_time;
+        Ok(Start { seed, spans, links, inputs, time, host_time, round })
     }
 
     pub(super) fn new_pass(

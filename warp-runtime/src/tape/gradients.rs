@@ -5,6 +5,7 @@
 //! before an optimiser's step, the newer input takes the older one's place. Otherwise a loss that
 //! depends on the older one could mean either.
 
+use std::ops::RangeInclusive;
 use std::panic::Location;
 use std::sync::Arc;
 
@@ -32,6 +33,8 @@ pub struct RawGradients {
     round: u64,
     inputs: FxHashMap<Variable, SmallVec<Input, 2>>,
     boundaries: Vec<Boundary>,
+    /// The times of its recordings at which a read on another thread could have reached the loss.
+    exposed: Vec<RangeInclusive<Time>>,
     found: FxHashMap<Node, Gradient>,
     /// That of every gradient, and the node of each on the tapes that recorded the pass.
     lineage: Lineage,
@@ -50,7 +53,9 @@ impl RawGradients {
         lineage: Lineage,
         nodes: FxHashMap<Node, Node>,
     ) -> Self {
-        let Start { mut links, spans, time, round, .. } = start;
+        let Start { mut links, spans, time, host_time, round, .. } = start;
+        let periods = spans.iter().map(|span| span.started..=span.ended.min(host_time));
+        let exposed = periods.filter(|period| !period.is_empty()).collect();
         links.retain(|link| link.route != Route::Bits);
         let abandoned = spans.iter().flat_map(|span| span.abandoned.links());
         let abandoned = abandoned.filter(|link| links.iter().any(|it| it.overlaps(link)));
@@ -70,6 +75,7 @@ impl RawGradients {
             round,
             inputs,
             boundaries,
+            exposed,
             found,
             lineage,
             nodes,
@@ -137,12 +143,18 @@ impl RawGradients {
                 "a broadcast view has no gradient of its own; ask for that of its source",
             );
         }
+        if earlier_view.as_ref().is_some_and(|it| it.layout.shape() != array.shape) {
+            return refuse("this array was a view with another shape when the tape met it");
+        }
         let meeting = self.meetings(version.variable).find(|input| input.version == version);
         let mut links = self.links.iter().filter(|link| link.has(version));
         if mark.is_clone && !is_input && meeting.is_none() && links.clone().next().is_some() {
             return computed();
         }
         links.find(|link| link.followed == 0).map_or(Ok(()), |link| self.lost(link))?;
+        if let Some(place) = mark.read_within(version, &self.exposed) {
+            return self.lost(&mark.link(0).lost(Gap::HostRead(place)));
+        }
         self.refuse_leftovers(version)?;
         match meeting.map(|input| input.node) {
             Some(None) => refuse("this array was marked in a step of `checkpoint`; mark it before"),

@@ -30,7 +30,7 @@ impl Replayed {
     fn element(&self, k: usize) -> Element {
         match &self.rerun {
             Rerun::Launch { kernel, .. } => (*kernel.forward.array(k).element).clone(),
-            Rerun::Operation(operation) => operation.element(),
+            Rerun::Operation(operation, _) => operation.element(),
         }
     }
 
@@ -54,10 +54,24 @@ impl Replayed {
                 // SAFETY: the kernel was launched with such arguments.
                 unsafe { dispatch(kernel, &mut args) }
             }
-            Rerun::Operation(operation) => {
+            Rerun::Operation(operation, first) => {
                 // SAFETY: so was the operation.
                 let output =
                     unsafe { apply_shared(operation.clone(), &arrays.iter().collect::<Vec<_>>()) }?;
+                let numbers = |output: &RawArray| {
+                    let mut digest = Digest::new();
+                    // SAFETY: an operation returns contiguous arrays of its element.
+                    unsafe { digest.add_contents(&output.buffer, &operation.element()) };
+                    digest.finish()[1]
+                };
+                if output.shape != first.shape
+                    || (!operation.is_pure() && numbers(&output) != numbers(first))
+                {
+                    return Err(Error::Gradient(format!(
+                        "`{}` gave another output when it ran again for a second derivative",
+                        operation.name()
+                    )));
+                }
                 arrays.push(output);
                 Ok(())
             }

@@ -139,18 +139,18 @@ impl CpuCode {
             }
         });
 
-        for (&(array, offset), merger) in privatised.iter().zip(mergers) {
+        for (&(array, offset), (merger, threads)) in privatised.iter().zip(mergers) {
             let decl = &signature.arrays[array];
-            let len = decl.len(inputs.get().params);
-            let parts =
-                merge_chunks(merger, len, decl.element.size * (chunks.count - 1), pool.workers());
+            let len = decl.len(inputs.get().params) * threads;
+            let bytes = decl.element.size / threads * (chunks.count - 1);
+            let parts = merge_chunks(merger, len, bytes, pool.workers());
             let merge = |part| {
                 (1..chunks.count).filter_map(copies).try_for_each(|copies| {
                     let arrays =
                         [inputs.get().arrays[array.as_u32() as usize], copies.wrapping_add(offset)];
                     let inputs =
                         Inputs { params: &builtin::params(len), arrays: &arrays, journal: None };
-                    // SAFETY: both hold `len` elements, and parts have different ones.
+                    // SAFETY: both hold `len` of its elements, and parts have different ones.
                     unsafe { merger.run(inputs, parts.range(part)) }
                 })
             };

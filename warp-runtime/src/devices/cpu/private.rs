@@ -39,10 +39,17 @@ pub fn reset(array: &ArrayDecl, copy: &mut [MaybeUninit<u8>]) {
     }
 }
 
-/// The kernel that adds a copy to `array`. It takes [`builtin::params`].
-pub fn merger(array: &ArrayDecl) -> Result<&'static CpuKernel> {
+/// The kernel that adds a copy to `array`, and how many of its threads an element needs. It takes
+/// [`builtin::params`].
+pub fn merger(array: &ArrayDecl) -> Result<(&'static CpuKernel, usize)> {
     static KERNELS: Memo<(Element, bool), CpuKernel> = Memo::new();
-    let element = &*array.element;
+    // As plain numbers, vectors need not be taken apart.
+    let Element { leaves, size, .. } = &*array.element;
+    let number = leaves.first().map(|leaf| leaf.ty).filter(|&ty| {
+        leaves.iter().all(|leaf| leaf.ty == ty) && leaves.len() * ty.bytes() == *size
+    });
+    let number = number.map(Element::scalar);
+    let element = number.as_ref().unwrap_or(&array.element);
     let has_signed_zeros = has_signed_zeros(array);
     let compile = || {
         let function = match has_signed_zeros {
@@ -51,8 +58,9 @@ pub fn merger(array: &ArrayDecl) -> Result<&'static CpuKernel> {
         };
         Ok(CpuKernel::new(&function, Products::Exact, Target::host()?))
     };
-    KERNELS.get_or_make(
+    let kernel = KERNELS.get_or_make(
         |key| key.0 == *element && key.1 == has_signed_zeros,
-        || Ok(((element.clone(), has_signed_zeros), with_deep_stack(compile)?)),
-    )
+        || Result::<_>::Ok(((element.clone(), has_signed_zeros), with_deep_stack(compile)?)),
+    )?;
+    Ok((kernel, if number.is_some() { leaves.len() } else { 1 }))
 }
