@@ -20,7 +20,9 @@ use crate::passes::{Copier, Rewrite};
 /// For each array that needs them, the array of its claims, and the leaf there for each of its own.
 /// Leaves that are always stored together share the first one's claim.
 #[derive(Default)]
-pub struct Claims(SecondaryMap<ArrayId, Option<(ArrayId, Vec<Option<usize>>)>>);
+pub struct Claims(SecondaryMap<ArrayId, Option<(ArrayId, Leaves)>>);
+
+type Leaves = Vec<Option<usize>>;
 
 impl Claims {
     /// Declares in `signature` the claims that the adjoint of `kernel` needs.

@@ -2,6 +2,7 @@
 
 mod folding;
 mod passes;
+#[cfg(feature = "other-targets")]
 mod targets;
 mod text;
 mod tiers;

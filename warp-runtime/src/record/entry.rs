@@ -141,5 +141,5 @@ pub enum Rerun {
         params: Box<[u64]>,
     },
     /// With its output.
-    Operation(Arc<dyn RawOperation>, RawArray),
+    Operation(Arc<dyn RawOperation>, Box<RawArray>),
 }

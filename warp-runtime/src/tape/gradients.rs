@@ -90,7 +90,7 @@ impl RawGradients {
     pub unsafe fn wrt(&self, array: &RawArray, element: &Element) -> Result<RawArray> {
         let (node, earlier_view) = self.node_of(array)?;
         let (bytes, view) = match earlier_view {
-            Some(view) => (view.len * element.size as usize, Some(view)),
+            Some(view) => (view.len * element.size, Some(view)),
             None => (array.buffer.bytes(), array.view.clone()),
         };
         let buffer = match node.and_then(|node| self.found[&node].clone()) {

@@ -167,7 +167,7 @@ fn record(
 
     let with_nodes = || inputs.iter().zip(derived.nodes.iter().copied());
     let replayed = recorder.keeps_replays(levels).then(|| Replayed {
-        rerun: Rerun::Operation(operation.clone(), output.detached()),
+        rerun: Rerun::Operation(operation.clone(), output.detached().into()),
         arrays: with_nodes().map(|(input, node)| (input.detached(), node)).collect(),
         made: vec![(inputs.len(), node)],
     });
