@@ -401,6 +401,11 @@ fn a_read_counts_on_another_thread_and_for_any_number_of_tapes() -> Result<()> {
     let elsewhere = || std::thread::scope(|scope| scope.spawn(|| x.item()).join().unwrap());
     assert_error(slope(&x, || x.mul(elsewhere()?)), &["the host"]);
     assert_array(slope(&x, || x.mul(2.0)), &[1], &[2]);
+    let by_its_sum = || {
+        let y = x.sin()?;
+        y.mul(std::thread::scope(|scope| scope.spawn(|| y.sum()?.item()).join().unwrap())?)
+    };
+    assert_error(slope(&x, by_its_sum), &["the host"]);
 
     let mut tapes: Vec<_> = (0..100).map(|_| Tape::new()).collect();
     tapes.iter_mut().try_for_each(|tape| tape.record(|| x.sin().map(drop)))?;
@@ -463,6 +468,26 @@ fn the_drop_of_an_operation_may_launch() -> Result<()> {
     let mut y = tape.record(|| Fickle([(1, 1.0); 2], 0.into()).apply(&[&x]))?;
     y.fill(2.0)?;
     assert_array(Ok(y), &[1], &[2]);
+    Ok(())
+}
+
+#[test]
+fn a_scratch_array_does_not_keep_earlier_steps() -> Result<()> {
+    #[wp::kernel]
+    fn square(x: &A, y: &mut A) {
+        y[tid()] = x[tid()] * x[tid()];
+    }
+    let x = input(&[3.0; 100]);
+    let mut scratch = zeros(100);
+    let mut tape = Tape::new();
+    let mut lengths = Vec::new();
+    for _ in 0..20 {
+        let loss =
+            tape.record(|| launch(100, square(&x, &mut scratch)).and_then(|()| scratch.sum()))?;
+        assert_array(tape.backward(&loss)?.wrt(&x), &[100], &[6; 100]);
+        lengths.push(tape.report(&loss)?.to_string().lines().count());
+    }
+    assert_eq!(lengths, [3; 20], "a heading, and two launches");
     Ok(())
 }
 

@@ -115,7 +115,7 @@ pub fn unrecorded<R>(work: impl FnOnce() -> R) -> R {
 
 /// Runs `work` where no tape knows of it, and tangents do not count.
 pub fn suspended<R>(work: impl FnOnce() -> R) -> R {
-    with_recorder(|_| Recorder::new(), || with_tangents(false, work))
+    with_recorder(|_| Recorder::hidden(), || with_tangents(false, work))
 }
 
 /// Runs `work` with `device` as the one that this thread's new arrays go to.

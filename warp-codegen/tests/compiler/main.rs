@@ -56,44 +56,11 @@ const SCALARS: [Scalar; 11] = [Bool, I8, I16, I32, I64, U8, U16, U32, U64, F32, 
 
 /// Every primitive, with the types of each list of operands that it takes.
 fn primitives() -> Vec<(wp_codegen::ir::Prim, Vec<Scalar>)> {
-    use wp_codegen::ir::MathFn;
     use wp_codegen::ir::Prim::*;
-    let plain = [
-        Add,
-        Sub,
-        Mul,
-        Div,
-        Rem,
-        Neg,
-        Abs,
-        Min,
-        Max,
-        Fma,
-        AbsorbingMul,
-        AbsorbingFma,
-        And,
-        Or,
-        Xor,
-        Not,
-        Shl,
-        Shr,
-        CountOnes,
-        LeadingZeros,
-        TrailingZeros,
-        Eq,
-        Ne,
-        Lt,
-        Le,
-        Select,
-        Sqrt,
-        Floor,
-        Ceil,
-        Trunc,
-        RoundEven,
-        Copysign,
-    ];
+    use wp_codegen::ir::{MathFn, Prim};
+    // Lowering makes the first of these, and the second is gone before it.
+    let plain = Prim::PLAIN.iter().copied().filter(|prim| !matches!(prim, Scale | WithSlope));
     let all = plain
-        .into_iter()
         .chain(SCALARS.map(Cast))
         .chain(SCALARS.map(Bitcast))
         .chain(MathFn::ALL.iter().map(|&f| Math(f)));

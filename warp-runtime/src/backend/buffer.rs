@@ -34,6 +34,7 @@ pub enum Memory {
         start: usize,
         _owner: Owner,
     },
+    #[allow(dead_code, reason = "a build may have no device with memory of its own")]
     Device(Box<dyn DeviceMemory>),
     Deferred(Box<dyn Deferred>),
 }

@@ -16,7 +16,7 @@ use wp_codegen::lower::Products;
 use wp_codegen::pipeline::Options;
 use wp_codegen::{Error as CompileError, FaultReport};
 
-pub use self::buffer::{Buffer, Deferred, DeviceMemory, Memory, Owner};
+pub use self::buffer::*;
 pub use self::command::{Action, Buffers, Command, Journal, Launch, Operand, Outcome, Product};
 pub use self::device::{Capabilities, Description, Device};
 pub use self::executable::Executable;

@@ -21,7 +21,6 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use wp_codegen::analysis::Paths;
-use wp_codegen::ir::Element;
 
 pub use self::digest::Digest;
 pub use self::entry::{Entry, RawOperation, Replayed, Rerun, Step, Tally, Work};
@@ -34,6 +33,7 @@ pub use self::viewpoint::{Passage, Seen, Viewpoint, WINDOW, depths};
 use crate::PerArray;
 use crate::backend::Device;
 use crate::error::Result;
+use crate::kernel::Specialised;
 use crate::lineage::{Gap, Levels, Lineage, Node, Session, Sources, Time, Union};
 
 /// The tapes of one thread.
@@ -43,6 +43,8 @@ pub struct Recorder {
     pub view: Viewpoint,
     /// Those that have recorded here and may go on, which must hear of what the host reads.
     listeners: Vec<Arc<TapeState>>,
+    /// Whether the work is hidden from tapes, as a solver's is, whose derivative is given otherwise.
+    is_hidden: bool,
 }
 
 /// What the output of an operation has from its inputs.
@@ -55,12 +57,16 @@ pub struct Derivation {
 
 impl Recorder {
     pub const fn new() -> Self {
-        Self { levels: Vec::new(), view: Viewpoint::NONE, listeners: Vec::new() }
+        Self { levels: Vec::new(), view: Viewpoint::NONE, listeners: Vec::new(), is_hidden: false }
+    }
+
+    pub fn hidden() -> Self {
+        Self { is_hidden: true, ..Self::new() }
     }
 
     /// One that records nothing, and tells the same tapes of what the host reads.
     pub fn listening(&self) -> Self {
-        Self { listeners: self.listeners.clone(), ..Self::new() }
+        Self { listeners: self.listeners.clone(), is_hidden: self.is_hidden, ..Self::new() }
     }
 
     #[inline]
@@ -121,9 +127,24 @@ impl Recorder {
         self.listeners.push(tape.clone());
     }
 
+    /// Has the tapes that recorded an array hear of this thread's reads, since it is about to use it.
+    #[inline]
+    pub fn listen_for(&mut self, lineage: &Lineage) {
+        for tape in lineage.span.iter().flat_map(|span| span.chain()).map(|span| &span.tape) {
+            if !self.is_hidden
+                && tape.is_open()
+                && !self.listeners.iter().rev().take(WINDOW).any(|it| it.id == tape.id)
+            {
+                self.add_listener(tape);
+            }
+        }
+    }
+
     /// Tells the tapes of this thread, and those that recorded the array, that the host read it.
     pub fn note_read(&self, lineage: &Lineage, place: &'static Location<'static>) {
-        if let Some(mark) = lineage.mark.as_ref().filter(|_| !self.is_recording()) {
+        if let Some(mark) =
+            lineage.mark.as_ref().filter(|_| !self.is_recording() && !self.is_hidden)
+        {
             mark.note_read(place);
         }
         let writers = lineage.span.iter().flat_map(|span| span.chain()).map(|span| &span.tape);
@@ -156,6 +177,9 @@ impl Recorder {
     /// Notes that the levels have met an array, and returns its node if any of them follows it.
     #[inline]
     pub fn meet(&mut self, seen: &Seen) -> Option<Node> {
+        if !seen.is_current {
+            self.listen_for(seen.lineage);
+        }
         let node = seen.node().filter(|_| seen.followed != 0)?;
         if let Some(mark) = &seen.lineage.mark {
             depths(seen.askers).for_each(|depth| self.level(depth).meet_input(mark, node));
@@ -170,9 +194,23 @@ impl Recorder {
         Some(node)
     }
 
-    /// Makes an array that is about to be overwritten a [`Boundary`] of each level that has lost one
+    /// The same for one whose contents are about to be replaced. Unless it is marked, what made them is
+    /// of no account, and a scratch array must not tie one step of a loop to the last.
+    #[inline]
+    pub fn meet_replaced(&mut self, seen: &Seen) {
+        if seen.lineage.mark.is_some() {
+            self.meet(seen);
+        }
+    }
+
+    /// Makes array `k`, which `kernel` is about to store to, a [`Boundary`] of each level that has lost one
     /// of its links, and returns its node if there is any such level.
-    pub fn open_boundary(&mut self, seen: &mut Seen, element: &Arc<Element>) -> Option<Node> {
+    pub fn open_boundary(
+        &mut self,
+        seen: &mut Seen,
+        kernel: &Specialised,
+        k: usize,
+    ) -> Option<Node> {
         let unopened = *seen;
         let lost_by = |depth: usize| {
             let links = unopened.sources(Gap::OtherTape);
@@ -183,8 +221,12 @@ impl Recorder {
         let levels = levels.fold(0, |levels, depth| levels | 1 << depth);
         let node = (levels != 0).then(|| seen.node().unwrap_or_else(|| self.new_node(levels)))?;
         for depth in depths(levels) {
-            let boundary =
-                Boundary { node, sources: lost_by(depth).collect(), element: element.clone() };
+            let boundary = Boundary {
+                node,
+                sources: lost_by(depth).collect(),
+                element: kernel.forward.array(k).element.clone(),
+                argument: kernel.array_label(k),
+            };
             self.level(depth).contents.boundaries.push(boundary);
         }
         seen.open(levels);
@@ -226,7 +268,7 @@ impl Recorder {
         gap: Gap,
         host_time: Time,
     ) {
-        self.meet(&self.view.see(lineage));
+        self.meet_replaced(&self.view.see(lineage));
         let lost = sources.links().iter().map(|link| link.lost(gap)).collect();
         lineage.write(Some(lost), self.view.span.as_ref(), None, host_time);
     }

@@ -15,6 +15,7 @@ use super::{Entry, Replayed, TapeState};
 use crate::backend::Fence;
 use crate::context;
 use crate::error::{Error, Result};
+use crate::kernel::Label;
 use crate::lineage::{Link, Node, Session, Sources, Time, Token, Version};
 
 pub struct Span {
@@ -105,6 +106,7 @@ pub struct Boundary {
     pub node: Node,
     pub sources: Sources,
     pub element: Arc<Element>,
+    pub argument: Label,
 }
 
 impl Span {

@@ -236,13 +236,22 @@ impl RawGradients {
                 // SAFETY: it is the gradient of such elements. One that is only planned cannot be read.
                 match unsafe { sums::norm(gradient, &sums::wide(&boundary.element)) } {
                     Ok(0.0) => {}
-                    Ok(_) | Err(Error::Capture(_)) => return self.lost(link),
+                    Ok(_) | Err(Error::Capture(_)) => return left_over(boundary, link),
                     Err(error) => return Err(error),
                 }
             }
         }
         Ok(())
     }
+}
+
+fn left_over<T>(boundary: &Boundary, link: &Link) -> Result<T> {
+    refuse(format!(
+        "the loss uses elements that {} held before the recording; `fill` or `detach` that array first \
+         if they are constants. It depends on this one through {}",
+        boundary.argument,
+        link.gap.unwrap_or(Gap::OtherTape),
+    ))
 }
 
 fn computed<T>() -> Result<T> {

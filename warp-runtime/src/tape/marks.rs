@@ -34,7 +34,7 @@ impl RawArray {
         let lineage = &mut self.lineage;
         // Otherwise its clones have the same node, and their gradients would be taken for its own.
         if !(is_new && lineage.node.is_some()) {
-            let gap = Gap::Marked(Location::caller());
+            let gap = private_to.map_or(Gap::Marked(Location::caller()), |_| Gap::Backward);
             context::with(|context::Work { recorder, .. }| {
                 lineage.sources =
                     recorder.view.see(lineage).links(gap).map(|it| it.lost(gap)).collect();

@@ -79,10 +79,7 @@ fn is_settled(kernel: &Specialised, args: &Arguments, output: &analysis::Output)
         return false;
     }
     // The links that nothing is yet known to bring again.
-    let mut unexplained = match args.replaces(output.array, kernel.forward.access(output.array)) {
-        true => u32::MAX >> (u32::BITS as usize - links.len()),
-        false => 0,
-    };
+    let mut unexplained = u32::MAX >> (u32::BITS as usize - links.len());
     for &(k, paths) in &output.inputs {
         let input = args.lineage(k);
         match (&input.mark, input.sources.is_empty()) {
@@ -99,7 +96,7 @@ fn is_settled(kernel: &Specialised, args: &Arguments, output: &analysis::Output)
             _ => return false,
         }
     }
-    unexplained == 0
+    unexplained == 0 || !args.replaces(output.array, kernel.forward.access(output.array))
 }
 
 #[inline]
@@ -107,8 +104,10 @@ fn host_time(kernel: &Specialised, args: &Arguments) -> Time {
     if kernel.dependence.takes_floats {
         return Time::now();
     }
-    let inputs = (0..args.arrays.len()).filter(|&k| args.is_input(k, kernel));
-    inputs.map(|k| args.lineage(k).host_time).max().unwrap_or_default()
+    (0..args.arrays.len()).fold(Time::default(), |latest, k| {
+        let time = args.lineage(k).host_time;
+        if time > latest && args.is_input(k, kernel) { time } else { latest }
+    })
 }
 
 impl Trace {
@@ -156,13 +155,16 @@ impl Trace {
             if is_recording {
                 let access = kernel.forward.access(k);
                 let is_input = args.is_input(k, kernel);
-                let boundary = (is_input
-                    && access.stores
-                    && !array.is_current
-                    && array.lineage.has_links())
-                .then(|| recorder.open_boundary(&mut array, &kernel.forward.array(k).element));
-                let node = access.is_used().then(|| recorder.meet(&array));
-                self.before.push(node.flatten().or(boundary.flatten()).filter(|_| is_input));
+                let boundary =
+                    (is_input && access.stores && !array.is_current && array.lineage.has_links())
+                        .then(|| recorder.open_boundary(&mut array, kernel, k));
+                if !is_input && access.is_used() {
+                    recorder.meet_replaced(&array);
+                }
+                let node = is_input.then(|| recorder.meet(&array));
+                self.before.push(node.flatten().or(boundary.flatten()));
+            } else {
+                recorder.listen_for(array.lineage);
             }
             seen.push(array);
         }
