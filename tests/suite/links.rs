@@ -340,7 +340,7 @@ fn an_outer_tape_has_the_gradient_of_what_an_inner_one_marked() -> Result<()> {
 
 #[test]
 fn a_read_counts_only_for_floats_that_the_host_gives_later() -> Result<()> {
-    let [x, w, mut loss] = [2.0, 3.0, 0.0].map(|value| input(&[value]));
+    let [x, w] = [2.0, 3.0].map(|value| input(&[value]));
     let product = || {
         x.item()?;
         let y = x.mul(2.0)?;
@@ -357,6 +357,7 @@ fn a_read_counts_only_for_floats_that_the_host_gives_later() -> Result<()> {
     let second = tape.record(|| x.mul(value))?;
     assert_error(tape.backward(&second)?.wrt(&x), &["the host"]);
 
+    let mut loss = array(&[0.0]).to(Device::cpu())?.requires_grad();
     let mut tape = Tape::new();
     tape.record(|| x.item().map(|value| loss[0] = value))?;
     assert_error(tape.backward(&loss)?.wrt(&x), &["the host"]);
@@ -591,7 +592,7 @@ fn stores_that_race_have_no_gradient() -> Result<()> {
         index[second] = index[first];
         assert_error(
             gradient(&index),
-            &["`put`", if is_debug() { "`x`" } else { "same element of `x`" }],
+            &["`put`", if is_debug() { "a race: it writes `x[" } else { "same element of `x`" }],
         );
         index[second] = 99 - second as u32;
     }

@@ -58,15 +58,9 @@ impl Replayed {
                 // SAFETY: so was the operation.
                 let output =
                     unsafe { apply_shared(operation.clone(), &arrays.iter().collect::<Vec<_>>()) }?;
-                let numbers = |output: &RawArray| {
-                    let mut digest = Digest::new();
-                    // SAFETY: an operation returns contiguous arrays of its element.
-                    unsafe { digest.add_contents(&output.buffer, &operation.element()) };
-                    digest.finish()[1]
-                };
-                if output.shape != first.shape
-                    || (!operation.is_pure() && numbers(&output) != numbers(first))
-                {
+                // SAFETY: an operation returns contiguous arrays of its element.
+                let is_same = || unsafe { agree([first, &output], &operation.element()) };
+                if output.shape != first.shape || !(operation.is_pure() || is_same()) {
                     return Err(Error::Gradient(format!(
                         "`{}` gave another output when it ran again for a second derivative",
                         operation.name()
@@ -77,6 +71,32 @@ impl Replayed {
             }
         }
     }
+}
+
+/// Whether two outputs are the same, as far as their device repeats itself and they can be read.
+///
+/// # Safety
+///
+/// Both are contiguous arrays of `element`.
+unsafe fn agree(outputs: [&RawArray; 2], element: &Element) -> bool {
+    /// How far the order of a GPU's sums may move a norm.
+    const TOLERANCE: f64 = 1e-5;
+    if !outputs[0].device().capabilities().is_repeatable {
+        // SAFETY: the caller vouches for the elements.
+        return match outputs.map(|output| unsafe { sums::norm(&output.buffer, element) }) {
+            [Ok(first), Ok(second)] if first.is_finite() => {
+                (first - second).abs() <= TOLERANCE * first
+            }
+            _ => true,
+        };
+    }
+    let [first, second] = outputs.map(|output| {
+        let mut digest = Digest::new();
+        // SAFETY: as above.
+        unsafe { digest.add_contents(&output.buffer, element) };
+        digest.finish()[1]
+    });
+    first == second
 }
 
 /// A nested tape's backward pass.
