@@ -4,7 +4,7 @@
 //! ends with show which others it is computed from, and how.
 
 use crate::array::StateArray;
-use crate::lineage::{Gap, Lineage, Link, Mark, Route, Sources, Time, Variable, Version};
+use crate::lineage::{Gap, Lineage, Link, Route, Sources, Time, Variable, Version};
 use crate::record::Viewpoint;
 
 /// The probe of each array of the state.
@@ -45,7 +45,7 @@ impl Probes {
             link
         });
         Lineage {
-            mark: original.mark.as_ref().map(Mark::stand_in),
+            mark: original.mark.as_ref().map(|mark| Box::new(mark.stand_in())),
             sources: sources.collect(),
             host_time: original.host_time,
             ..Lineage::default()

@@ -32,7 +32,8 @@ use crate::record::Span;
 
 #[derive(Clone, Default)]
 pub struct Lineage {
-    pub mark: Option<Mark>,
+    /// Few arrays have one, and the rest move sooner without room for it.
+    pub mark: Option<Box<Mark>>,
     /// Its links, apart from that to its own version.
     pub sources: Sources,
     /// The recording in which it was last written, to whose tapes the links' levels refer.

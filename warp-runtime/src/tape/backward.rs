@@ -71,7 +71,7 @@ impl RawTape {
             return Err(Error::shape("backward", cause));
         }
         let seen = Viewpoint::new(vec![self.state.clone()], None).see(&output.lineage);
-        let mark = output.lineage.mark.as_ref();
+        let mark = output.lineage.mark.as_deref();
         let is_met = |mark: &Mark| {
             let key = (mark.value.version, self.book.round);
             self.book.inputs.as_ref().is_some_and(|inputs| inputs.all().contains_key(&key))

@@ -25,7 +25,7 @@ impl RawArray {
     pub fn move_to(&mut self, copy: Self) {
         let old = std::mem::replace(self, copy);
         if let Some((mark, view)) = old.lineage.mark.zip(old.view) {
-            self.mark(mark.private_to, true).succeed(mark, (view.layout, view.len));
+            self.mark(mark.private_to, true).succeed(*mark, (view.layout, view.len));
         }
     }
 
@@ -43,7 +43,7 @@ impl RawArray {
             });
             lineage.node = None;
         }
-        lineage.mark.insert(Mark::new(private_to))
+        lineage.mark.insert(Box::new(Mark::new(private_to)))
     }
 }
 
